@@ -6,17 +6,28 @@ import numpy as np
 from slideline.nuclei.compact.layout import CENTRE, CLASSES, OFFSET_UNIT_PX, OFFSET_X, OFFSET_Y
 
 MAX_OFFSET_PX = 20.0
+RIDGE_REACH_PX = 12
+RIDGE_SAMPLES = 9
 
 
 @numba.njit(cache=True, nogil=True)
 def decode(
-    output: np.ndarray, foreground_logit: float, min_votes: float, peak_radius: int, reach_px: float, min_centre: float
+    output: np.ndarray,
+    foreground_logit: float,
+    min_votes: float,
+    peak_radius: int,
+    reach_px: float,
+    min_centre: float,
+    ridge_share: float,
+    min_best_centre: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """From channels-first output: an id per label pixel, and each id's class probabilities (row 0 is unused)."""
     voters, ballots = _cast_votes(output, foreground_logit)
     votes = _tally(ballots, 2 * output.shape[1], 2 * output.shape[2])
     peaks = _peaks(output, votes, min_votes, peak_radius, min_centre)
+    peaks = peaks[_stand_alone(peaks, votes, ridge_share)]
     owners = _nearest_peak(peaks, ballots, votes.shape, reach_px)
+    _drop_doubtful(output, voters, owners, len(peaks), min_best_centre)
     return _paint(output, voters, ballots, owners, len(peaks), foreground_logit)
 
 
@@ -68,9 +79,14 @@ def _peaks(output: np.ndarray, votes: np.ndarray, min_votes: float, radius: int,
         for x in range(votes.shape[1]):
             if votes[y, x] < min_votes or not _is_highest(votes, y, x, radius):
                 continue
-            if output[CENTRE + y % 2 * 2 + x % 2, y // 2, x // 2] > min_centre:
+            if _centre_logit(output, y, x) > min_centre:
                 peaks.extend((y, x))
     return np.array(peaks, np.int32).reshape(-1, 2)
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _centre_logit(output: np.ndarray, y: int, x: int) -> float:
+    return output[CENTRE + y % 2 * 2 + x % 2, y // 2, x // 2]
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
@@ -81,6 +97,37 @@ def _is_highest(votes: np.ndarray, y: int, x: int, radius: int) -> bool:
             if higher and (row - y) ** 2 + (column - x) ** 2 <= radius * radius + 1:
                 return False
     return True
+
+
+@numba.njit(cache=True, nogil=True)
+def _stand_alone(peaks: np.ndarray, votes: np.ndarray, ridge_share: float) -> np.ndarray:
+    """A long nucleus's votes form a ridge with several peaks, while two nuclei have a valley between theirs."""
+    alone = np.ones(len(peaks), np.bool_)
+    for first in range(len(peaks)):
+        y, x = peaks[first, 0], peaks[first, 1]
+        # Peaks come row by row.
+        for second in range(first + 1, np.searchsorted(peaks[:, 0], y + RIDGE_REACH_PX, "right")):
+            dy, dx = peaks[second, 0] - y, peaks[second, 1] - x
+            if dy * dy + dx * dx > RIDGE_REACH_PX**2:
+                continue
+            lowest = np.inf
+            for step in range(RIDGE_SAMPLES):
+                along = step / (RIDGE_SAMPLES - 1)
+                lowest = min(lowest, votes[y + round(dy * along), x + round(dx * along)])
+            if lowest > ridge_share * min(votes[y, x], votes[y + dy, x + dx]):
+                alone[first if votes[y, x] < votes[y + dy, x + dx] else second] = False
+    return alone
+
+
+@numba.njit(cache=True, nogil=True)
+def _drop_doubtful(output: np.ndarray, voters: np.ndarray, owners: np.ndarray, count: int, min_centre: float) -> None:
+    """Disown the voters of each peak unless one of them looks like the middle of a nucleus."""
+    sure = np.zeros(count + 1, np.bool_)
+    for index in range(len(voters)):
+        if not sure[owners[index]]:
+            sure[owners[index]] = _centre_logit(output, voters[index, 0], voters[index, 1]) > min_centre
+    for index in range(len(voters)):
+        owners[index] *= sure[owners[index]]
 
 
 @numba.njit(cache=True, nogil=True)

@@ -27,11 +27,15 @@ class Decoding(BaseModel):
     peak_radius_px: int = 3
     reach_px: float = 5.0
     min_centre_logit: float = -9.0
+    ridge_share: float = 1.0
+    """A peak joins a higher one nearby if the votes between them stay above this share of its own."""
+    min_best_centre_logit: float = -99.0
+    """A nucleus needs one pixel whose centre logit is above this."""
     class_odds: dict[str, float] = {}
     """Factors on class probabilities, calibrated on validation data."""
     min_area_um2: float = 3.0
     views: int = 1
-    """With 8, the mean over all flips and quarter turns, in float."""
+    """With 8, the mean over all flips and quarter turns."""
     halo_px: int = 56
 
 
@@ -45,7 +49,6 @@ class Model(NucleusModel):
         super().__init__(card, predict)
         self.decoding = Decoding(**card.decoding)
         self.halo_px, self.min_area_um2 = self.decoding.halo_px, self.decoding.min_area_um2
-        self.int8 = self.decoding.views == 1
 
     def infer(self, window: np.ndarray) -> np.ndarray:
         if self.decoding.views == 1:
@@ -62,6 +65,8 @@ class Model(NucleusModel):
             rules.peak_radius_px,
             rules.reach_px,
             rules.min_centre_logit,
+            rules.ridge_share,
+            rules.min_best_centre_logit,
         )
         probabilities *= [rules.class_odds.get(name, 1) for name in self.card.classes]
         return ids, probabilities / probabilities.sum(axis=1, keepdims=True)
