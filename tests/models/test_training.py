@@ -8,7 +8,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from slideline.datasets.settings import DatasetSettings, Source
+from slideline.datasets.settings import AugmentSettings, DatasetSettings, Source
 from slideline.datasets.shards import extract_patches
 from slideline.errors import SlidelineError
 from slideline.files import read_json, write_json
@@ -17,12 +17,16 @@ from slideline.models.export import drop_unfaithful_int8
 from slideline.models.runtime import Network
 from slideline.models.settings import TrainSettings
 from slideline.models.trainer import Task, fit
+from slideline.nuclei.compact import layout
+from slideline.nuclei.compact.network import loss
+from slideline.nuclei.compact.recipe import recipe
+from slideline.nuclei.compact.targets import targets
 from slideline.nuclei.detect import Detector
 from slideline.nuclei.evaluate import evaluate
 from slideline.nuclei.model import load_model
-from slideline.nuclei.settings import NucleusTraining, Phase
+from slideline.nuclei.settings import DEFAULT_CLASSES, NetworkSettings, NucleusTraining, Phase
 from slideline.nuclei.training import train_nucleus_model
-from slideline.nuclei.training_batches import PatchSet
+from slideline.nuclei.training_batches import Batches, PatchSet
 from slideline.slides.reader import Slide
 from tests.support import tissue_picture
 
@@ -140,6 +144,31 @@ def test_a_small_model_learns_and_can_be_fine_tuned(tmp_path, discs):
     assert tuned.scores["validation_before"] == card.scores["validation"]
     assert tuned.scores["validation"]["score"] == pytest.approx(card.scores["validation"]["score"], abs=0.1)
     assert tuned.settings["started_from"]["sha256"] == scores["model"]["sha256"]
+
+
+def test_a_deepened_network_starts_with_its_parents_output(tmp_path):
+    parent = SHIPPED_MODELS / "default"
+    settings = NucleusTraining(sources=[SOURCE], network={"blocks": (2, 1, 2)})
+    deeper = recipe(settings)
+    deeper.inherit(network := deeper.build(), parent, NetworkSettings())
+    images = tissue_picture(64, 64, [(30, 30)], radius=6)[None]
+    assert np.allclose(network(images.astype(np.float32)), Network(parent, int8=False)(images), atol=1e-3)
+
+    narrow = NucleusTraining(sources=[SOURCE], network={"width": 16, "start_from": "default"})
+    with pytest.raises(SlidelineError, match=r"default: it has width 64 and blocks \[1, 1, 1\]"):
+        train_nucleus_model("x", narrow, [], tmp_path, tmp_path)
+
+
+def test_a_labels_weight_multiplies_the_cost_of_a_wrong_class(discs):
+    def cost(**label_weights):
+        sets = [replace(discs[0], source=SOURCE.model_copy(update={"label_weights": label_weights}))]
+        _, true = Batches(sets, DEFAULT_CLASSES, AugmentSettings(crop_px=96), 2, targets, 2, 0)(0)
+        right, wrong = np.zeros((2, *true.shape[:3], layout.CLASSES + 4), np.float32)
+        right[..., layout.CLASSES] = wrong[..., -1] = 3
+        return float(loss(true, wrong) - loss(true, right))
+
+    assert cost(lymphocyte=3) == pytest.approx(3 * cost(), rel=1e-3)
+    assert cost() > 0
 
 
 def test_a_patient_from_another_sets_test_split_is_refused(tmp_path, discs):

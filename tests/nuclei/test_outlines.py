@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ def traced(ids):
     return kept, [shapely.Polygon(ring) for ring in np.split(rings, np.cumsum(lengths))[:-1]], moments
 
 
+@pytest.mark.fault("Invalid polygons")
 def test_a_pixel_a_line_and_diagonal_blobs_give_valid_outlines():
     kept, shapes, _ = traced([[1, 0, 2, 2, 2], [0, 0, 0, 0, 0], [3, 3, 0, 0, 0], [3, 3, 0, 0, 0], [0, 0, 3, 0, 0]])
     assert kept.tolist() == [1, 2, 3]
@@ -66,6 +68,24 @@ def test_ideal_output_decodes_to_the_true_nuclei():
     found, probabilities = compact().decode(ideal_output(ids, [0, 0, 1, 0, 1]), False)
     assert np.array_equal(found, ids)
     assert probabilities[1:].argmax(axis=1).tolist() == [0, 1, 0, 1]
+
+
+def test_peaks_on_one_ridge_of_votes_are_one_nucleus_and_neighbours_stay_apart():
+    ids = np.zeros((64, 128), np.int32)
+    ids[8:24, 8:72], ids[40:52, 8:20], ids[40:52, 20:32] = 1, 2, 3
+    output = ideal_output(ids, [0] * 4)
+    # The long nucleus's pixels get only three quarters of the way to its centre, and a notch thins its middle.
+    output[:8, :, layout.OFFSET_X : layout.OFFSET_Y] *= 0.75
+    output[2:4, 8:12, : layout.CENTRE] = -5
+    assert compact().decode(output, False)[0].max() == 4
+    assert len(np.unique(compact(ridge_share=0.25).decode(output, False)[0])) == 1 + 3
+
+
+def test_a_nucleus_without_a_middle_is_dropped():
+    ids = touching_nuclei()
+    output = ideal_output(ids, [0] * 5)
+    output[16:, 24:, layout.CENTRE : layout.OFFSET_X] = -1
+    assert np.array_equal(compact(min_best_centre_logit=-0.2).decode(output, False)[0], ids * (ids < 4))
 
 
 def test_output_without_nuclei_decodes_to_none():

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from slideline.settings import Settings
 
@@ -31,6 +31,8 @@ class Source(DatasetSettings):
     """Its share of the training crops, relative to the other sources."""
     classes: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """The model classes that a label may stand for, where its name is not enough. `unlabelled` names the rest."""
+    label_weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """How much a wrong class costs on nuclei with each label, where that is not 1. For the compact network."""
 
     def for_patches(self) -> DatasetSettings:
         """The part that extraction reads, so that a new weight extracts nothing again."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -9,7 +10,9 @@ import numpy as np
 
 from slideline.datasets.labelled import LabelledImage
 from slideline.datasets.patches import Patch
+from slideline.models.export import load_weights
 from slideline.nuclei.model import NucleusModel
+from slideline.nuclei.settings import NetworkSettings
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Recipe:
     geometry: dict[str, int] = field(default_factory=dict)
     """Decoder settings that follow from the network, which no profile or parent may change. `output_px` is the side
     of a crop's output, where that is not the crop's own."""
+    inherit: Callable[[keras.Model, Path, NetworkSettings], None] = lambda network, folder, _: load_weights(
+        network, folder
+    )
+    """Sets starting weights from a parent's folder, given the parent's shape."""
     freeze_encoder: Callable[[keras.Model], None] | None = None
     checkpoint_score: Callable[[NucleusModel, Iterable[LabelledImage]], float | None] | None = None
     """Ranks checkpoints on validation images, in place of the headline scores."""

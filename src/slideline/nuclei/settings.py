@@ -19,7 +19,9 @@ class NetworkSettings(Settings):
     imagenet: bool = True
     """Start the encoder from ImageNet weights, which are downloaded once."""
     start_from: str | None = None
-    """A model to fine-tune, by name. It must have this architecture and these classes."""
+    """A model to fine-tune, by name. It must have this architecture, width and classes, and may have fewer blocks."""
+    keep_shapes: bool = True
+    """Where the labels say nothing of shape, as around dots, learn the outlines that `start_from` draws."""
     width: int = Field(64, ge=8, multiple_of=8)
     """Channels of the network's first stage. ImageNet weights need 64."""
     blocks: tuple[Literal[1, 2], Literal[1, 2], Literal[1, 2]] = (1, 1, 1)
@@ -68,6 +70,8 @@ class NucleusTraining(Settings):
         if shape.architecture != "hovernet":
             if self.decoder_training or shape.hovernet != HoverNetSettings():
                 raise ValueError("`decoder_training` and `network.hovernet` need `network.architecture: hovernet`.")
+        elif any(source.label_weights for source in self.sources):
+            raise ValueError("`label_weights` needs `network.architecture: compact`.")
         elif crop_px != (nearest := shape.hovernet.nearest_input_px(crop_px)):
             raise ValueError(
                 f"HoVer-Net's {shape.hovernet.mode} mode cannot take `augment.crop_px` {crop_px}. Use {nearest}."

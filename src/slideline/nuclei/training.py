@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 from itertools import chain
 from math import ceil, prod
+from operator import gt
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,13 @@ from slideline.datasets.shards import SPLIT_FILE, read_patches
 from slideline.errors import SlidelineError
 from slideline.files import file_sha256, read_json, value_sha256
 from slideline.models.card import ModelCard, find_model
-from slideline.models.export import export, load_weights
+from slideline.models.export import export
 from slideline.models.runtime import Network
 from slideline.models.settings import TrainSettings
 from slideline.models.trainer import Batch, Scores, Task, Trained, fit
 from slideline.nuclei.model import Predict, load_model, model_class
 from slideline.nuclei.recipe import Recipe
-from slideline.nuclei.settings import NucleusTraining
+from slideline.nuclei.settings import NetworkSettings, NucleusTraining
 from slideline.nuclei.training_batches import Batches, PatchSet
 from slideline.nuclei.validation import Validation
 from slideline.slides.quality import SAMPLE_MPP, stain_range
@@ -63,12 +64,12 @@ def train_nucleus_model(
     def initialise(network: keras.Model) -> None:
         sample = np.concatenate(images(INITIALISING_CROPS))  # which also refuses unusable labels early
         if parent and parent_card:
-            load_weights(network, parent / parent_card.network_folder)
+            recipe.inherit(network, parent / parent_card.network_folder, _shape_of(parent_card))
         else:
             recipe.initialise(network, sample)
 
     task = Task(recipe.build, recipe.loss, batches, initialise, partial(_checkpoint_scores, recipe, card, validation))
-    if parent and recipe.with_parents_shapes:
+    if parent and recipe.with_parents_shapes and shape.keep_shapes:
         task = _taught(task, load_model(parent).predict, recipe.with_parents_shapes)
     if first and recipe.freeze_encoder:
         # Another seed, or both phases would see the same crops.
@@ -79,7 +80,7 @@ def train_nucleus_model(
         trained = fit(task, schedule, settings.seed, checkpoints)
     export(trained, out, images(QUANTISING_CROPS) if model_class(shape.architecture).int8 else ())
 
-    network = Network(out, int8=model_class(card.architecture)(card).int8)
+    network = Network(out, int8=model_class(card.architecture).int8)
     if shape.calibrate:
         free = {"class_odds"} if shape.calibrate == "classes" else recipe.calibration_grid.keys() - shape.decoding
         grid = {setting: values for setting, values in recipe.calibration_grid.items() if setting in free}
@@ -142,11 +143,8 @@ def _new_card(
     name: str, settings: NucleusTraining, recipe: Recipe, sets: Sequence[PatchSet], parent: ModelCard | None
 ) -> ModelCard:
     shape = settings.network
-    if parent and (parent.architecture, parent.classes) != (shape.architecture, shape.classes):
-        raise SlidelineError(
-            f"{shape.start_from}: it is a {parent.architecture} model of {', '.join(parent.classes)}. "
-            "Give the profile the same architecture and classes, or remove `start_from`."
-        )
+    if parent:
+        _refuse_other_shape(shape, parent)
     data = [_describe(patch_set) for patch_set in sets] + (parent.data if parent else [])
     _refuse_leaks(data)
     return ModelCard(
@@ -161,6 +159,24 @@ def _new_card(
         known_failures=shape.known_failures,
         licence=shape.licence,
     )
+
+
+def _shape_of(card: ModelCard) -> NetworkSettings:
+    return NetworkSettings(**card.settings.get("network", {}))
+
+
+def _refuse_other_shape(shape: NetworkSettings, parent: ModelCard) -> None:
+    if (parent.architecture, parent.classes) != (shape.architecture, shape.classes):
+        raise SlidelineError(
+            f"{shape.start_from}: it is a {parent.architecture} model of {', '.join(parent.classes)}. "
+            "Give the profile the same architecture and classes, or remove `start_from`."
+        )
+    inherited = _shape_of(parent)
+    if inherited.width != shape.width or any(map(gt, inherited.blocks, shape.blocks)):
+        raise SlidelineError(
+            f"{shape.start_from}: it has width {inherited.width} and blocks {list(inherited.blocks)}. "
+            "Give the profile the same `network.width` and at least those `network.blocks`, or remove `start_from`."
+        )
 
 
 def _describe(patch_set: PatchSet) -> dict[str, Any]:

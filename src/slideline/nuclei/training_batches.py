@@ -82,6 +82,7 @@ def _crop_drawer(
     patches = stored or read_training_patches(patch_set.patches)
     labels = np.unique(np.concatenate([np.unique(patch.classes) for patch in patches]))
     allowed = np.stack([allowed_classes(str(label), patch_set.source, classes) for label in labels])
+    allowed *= np.array([[patch_set.source.label_weights.get(label, 1)] for label in labels], np.float32)
     sampler = None if stored else CropSampler(patches, augment, shrink)
 
     def draw(random: Generator) -> tuple[Patch, np.ndarray]:

@@ -39,8 +39,9 @@ def loss(true: Any, output: Any) -> Any:
 
     # Where the labels are silent, the network's own opinion says whether there is a nucleus to classify.
     believed = ops.stop_gradient(ops.relu(2 * ops.sigmoid(ops.mean(foreground, -1, keepdims=True)) - 1))
-    allowed_share = ops.sum(ops.softmax(classes) * allowed, -1, keepdims=True)
-    class_loss = -(class_weight + 0.5 * class_weight_if_nucleus * believed) * ops.log(allowed_share + 1e-4)
+    allowed_share = ops.sum(ops.softmax(classes) * ops.sign(allowed), -1, keepdims=True)
+    cost = ops.max(allowed, -1, keepdims=True) * (class_weight + 0.5 * class_weight_if_nucleus * believed)
+    class_loss = -cost * ops.log(allowed_share + 1e-4)
     return (
         ops.mean(foreground_loss)
         + CENTRE_LOSS * ops.mean(centre_loss)

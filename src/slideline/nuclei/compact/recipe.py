@@ -1,15 +1,20 @@
 """Training the compact network."""
 
 from functools import partial
+from pathlib import Path
+
+import keras
+import numpy as np
 
 from slideline.datasets.labelled import merged_class
 from slideline.errors import SlidelineError
+from slideline.models.export import load_weights
 from slideline.models.resnet import calibrate
 from slideline.nuclei.compact import layout, network
 from slideline.nuclei.compact.model import Decoding, halo_px
 from slideline.nuclei.compact.targets import targets, with_parents_shapes
 from slideline.nuclei.recipe import Recipe
-from slideline.nuclei.settings import NucleusTraining
+from slideline.nuclei.settings import NetworkSettings, NucleusTraining
 
 
 def recipe(settings: NucleusTraining) -> Recipe:
@@ -25,12 +30,27 @@ def recipe(settings: NucleusTraining) -> Recipe:
         targets=targets,
         with_parents_shapes=with_parents_shapes,
         initialise=partial(calibrate, imagenet=shape.imagenet),
+        inherit=_deepened,
         shrink=layout.LABEL_SCALE,
-        decoding=Decoding(halo_px=halo_px(shape.blocks)).model_dump(),
+        decoding=Decoding().model_dump(),
+        geometry={"halo_px": halo_px(shape.blocks)},
         calibration_grid={
+            "ridge_share": [0.15, 0.25, 0.4, 1],
             "peak_radius_px": [3, 4, 5],
-            "min_centre_logit": [-9, -1, -0.5, 0],
+            "min_best_centre_logit": [-99, -1, -0.5, -0.2, 0],
             "foreground_logit": [-0.4, -0.2, 0, 0.2],
             "class_odds": [dict.fromkeys(inflammatory, odds) for odds in (0.35, 0.5, 0.7, 1, 1.4, 2)],
         },
     )
+
+
+def _deepened(child: keras.Model, folder: Path, shape: NetworkSettings) -> None:
+    """Blocks that the parent lacks add nothing at first, so the child starts with its parent's output."""
+    parent = network.build(len(shape.classes), shape.blocks, shape.width)
+    load_weights(parent, folder)
+    inherited = {layer.name: layer.get_weights() for layer in parent.layers if layer.weights}
+    for layer in child.layers:
+        if layer.name in inherited:
+            layer.set_weights(inherited[layer.name])
+        elif layer.name.endswith("conv2"):
+            layer.set_weights([np.zeros_like(weight) for weight in layer.get_weights()])

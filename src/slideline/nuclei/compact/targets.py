@@ -21,7 +21,7 @@ BACKGROUND, MAYBE, DOT, OUTLINE = (int(Evidence[name]) for name in ("BACKGROUND"
 
 
 def targets(crop: Patch, allowed: np.ndarray) -> np.ndarray:
-    """`allowed[id]` marks the model classes that the label may stand for."""
+    """`allowed[id]` marks the model classes that the label may stand for, with the label's weight."""
     return _pack(crop.ids, crop.evidence, allowed, _moments(crop.ids, len(crop.evidence)))
 
 
