@@ -48,7 +48,9 @@ class Trained:
 
 class _Steps(keras.utils.PyDataset):
     def __init__(self, batch: Callable[[int], Batch], steps: range) -> None:
-        super().__init__(workers=available_cores(), max_queue_size=2 * available_cores())
+        # With one worker, batches are made in TensorFlow's own threads, where running a parent network crashes Python.
+        workers = max(2, available_cores())
+        super().__init__(workers=workers, max_queue_size=2 * workers)
         self.batch, self.steps = batch, steps
 
     def __len__(self) -> int:
