@@ -2,9 +2,11 @@
 
 from functools import partial
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import openslide
+import tifffile
 
 from slideline.slides.levels import Level, Pyramid, flatten, level_downsample
 from slideline.slides.region import Region
@@ -14,6 +16,8 @@ LARGEST_BLOCK_PX = 1024
 
 
 def open_vendor(path: Path) -> Pyramid:
+    if openslide.OpenSlide.detect_format(path) == "leica":
+        _require_objectives(path)
     handles = [openslide.OpenSlide(path)]
     properties = dict(handles[0].properties)
     sizes, downsamples = handles[0].level_dimensions, handles[0].level_downsamples
@@ -47,3 +51,14 @@ def open_vendor(path: Path) -> Pyramid:
         Region(*(int(part) for part in bounds if part)) if all(bounds) else None,
         lambda: handles[0].close(),
     )
+
+
+def _require_objectives(path: Path) -> None:
+    """A Leica scan without one crashes OpenSlide, and with it every other slide of the batch."""
+    with tifffile.TiffFile(path) as tiff:
+        description = ElementTree.fromstring(tiff.pages.first.description)
+    for collection in description.iterfind("{*}collection"):
+        for image in collection.iterfind("{*}image"):
+            is_overview = image.find(f"{{*}}view[@sizeX='{int(collection.attrib['sizeX'])}']") is not None
+            if not is_overview and not image.findtext(".//{*}objective"):
+                raise ValueError("its description names no objective")
