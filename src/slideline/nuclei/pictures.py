@@ -18,6 +18,7 @@ from slideline.slides.tissue import Tissue
 OVERVIEW_FILE = "overview.png"
 CLOSE_UP_FILE = "close-up.png"
 PANEL_PX = 720
+SMALL_PANEL_PX = 342
 CLOSE_UP_MPP = 0.25
 CLOSE_UP_PX = 896
 DENSITY_CELL_UM = 32
@@ -25,8 +26,6 @@ DENSITY_SMOOTHING_UM = 48
 LINE_PX = 30
 MARGIN_PX = 12
 INK = (30, 30, 30)
-# Fast to write; these pictures are photographs, which PNG hardly shrinks anyway.
-PNG_OPTIONS = (cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY)
 
 
 class DensityMap:
@@ -59,10 +58,15 @@ class DensityMap:
         return cv2.GaussianBlur(grid, (0, 0), DENSITY_SMOOTHING_UM / (self.step * self.tissue.mpp))
 
 
+def panel_px(tissue: Tissue) -> int:
+    """Enlarging a small image shows nothing more, and writing it takes longer than counting it."""
+    return min(PANEL_PX, max(SMALL_PANEL_PX, *tissue.slide_size_px))
+
+
 def draw_overview(path: Path, density: DensityMap, class_name: str, notes: Sequence[str]) -> None:
     """The slide with its tissue outlined, beside the density of one class."""
     tissue = density.tissue
-    zoom = PANEL_PX / max(tissue.mask.shape)
+    zoom = panel_px(tissue) / max(tissue.mask.shape)
     size = [max(1, round(side * zoom)) for side in tissue.mask.shape[::-1]]
     slide = cv2.resize(tissue.thumbnail, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
     mask = cv2.resize(tissue.mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
@@ -151,9 +155,8 @@ class Page:
         self.text(right + 8, 0, f"{length_um / 1000:g} mm")
 
     def save(self, path: Path) -> None:
-        path.write_bytes(
-            cv2.imencode(".png", cv2.cvtColor(np.asarray(self.image), cv2.COLOR_RGB2BGR), PNG_OPTIONS)[1].data
-        )
+        # OpenCV's defaults write a photograph several times faster than Pillow's.
+        path.write_bytes(cv2.imencode(".png", cv2.cvtColor(np.asarray(self.image), cv2.COLOR_RGB2BGR))[1].data)
 
 
 def _viridis(shares: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from slideline.files import read_json, write_json
 from slideline.nuclei.colours import BLACK, BLUE, GREEN, Colour
 from slideline.nuclei.densities import counted_classes, read_cells, score_regions
 from slideline.nuclei.geoparquet import NUCLEI_FILE
-from slideline.nuclei.pictures import MARGIN_PX, PANEL_PX, Page
+from slideline.nuclei.pictures import MARGIN_PX, Page, panel_px
 from slideline.nuclei.regions import SCORED_CLASS, Regions, choose_regions
 from slideline.nuclei.results import SUMMARY_FILE
 from slideline.nuclei.score_settings import ScoreSettings
@@ -62,7 +62,7 @@ def score_slide(
 
 
 def _draw(path: Path, slide: Slide, tissue: Tissue, regions: Regions) -> None:
-    downsample = max(slide.width_px, slide.height_px) / PANEL_PX
+    downsample = max(slide.width_px, slide.height_px) / panel_px(tissue)
     extent = slide.extent_at(downsample * slide.mpp)
     if downsample < tissue.downsample:
         pixels = slide.read_downsampled(extent, downsample).copy()
