@@ -111,6 +111,7 @@ def test_qupath_counts_from_the_scanned_bounds(tmp_path):
     assert read_annotations(tmp_path / "b.geojson", slide) == read_annotations(tmp_path / "b.geojson") == [spot]
 
 
+@pytest.mark.fault("Invalid polygons")
 def test_written_outlines_are_valid_and_slivers_are_counted(tmp_path):
     bow_tie = shapely.Polygon([(0, 0), (10, 10), (10, 0), (0, 10)])
     drawn = [Annotation(RING, "Tumor", "é"), Annotation(bow_tie), Annotation(shapely.box(0, 0, 9, 0.001))]

@@ -82,6 +82,7 @@ def test_dots_are_read_y_first_and_drawn_in_place(tmp_path):
     assert np.argwhere(patch.ids == label).mean(axis=0) == pytest.approx((20.5, 100.5), abs=0.6)
 
 
+@pytest.mark.fault("Patient leakage")
 def test_patients_stay_on_one_side_and_test_images_are_never_stored(tmp_path):
     rows = [(f"{patient}{slide}", patient, "test" if patient == "f" else "") for patient in "abcdef" for slide in "12"]
     settings = DatasetSettings(dataset="x", validation_fraction=0.4, **dotted_set(tmp_path, rows))
@@ -91,6 +92,7 @@ def test_patients_stay_on_one_side_and_test_images_are_never_stored(tmp_path):
     assert (len(read_patches(out)), len(list(read_validation(out))), patients["test"]) == (6, 4, ["f"])
 
 
+@pytest.mark.fault("Patient leakage")
 def test_a_patient_in_training_and_test_is_refused(tmp_path):
     with pytest.raises(SlidelineError, match="patient 'p' is in the test split and in another"):
         items_of(tmp_path, **dotted_set(tmp_path, [("a", "p", "train"), ("b", "p", "test")]))

@@ -68,6 +68,7 @@ def test_a_twin_section_is_dropped_by_pieces_and_not_by_halves():
     )
 
 
+@pytest.mark.fault("Holes get filled")
 def test_holes_and_exclusions_are_honoured_in_labels_and_pixels(tmp_path):
     ring = shapely.box(10, 10, 110, 110) - shapely.box(40, 40, 80, 80)
     annotations = [Annotation(ring, "pni"), *outlines([(100, 0, 128, 128)], "Ignore*")]

@@ -61,6 +61,7 @@ def test_the_files_agree_with_each_other(tmp_path, slide):
 
 
 @pytest.mark.parametrize("mpp", [0.499, 0.41])
+@pytest.mark.fault("Non-reproducible runs")
 def test_tile_size_and_workers_do_not_change_the_nuclei(tmp_path, slide, mpp):
     tables = []
     for tile_size, workers in ((2048, 1), (200, 2), (333, 4)):
@@ -70,6 +71,7 @@ def test_tile_size_and_workers_do_not_change_the_nuclei(tmp_path, slide, mpp):
     assert tables[0].equals(tables[2])
 
 
+@pytest.mark.fault("Tile seams")
 def test_discs_on_seams_and_corners_are_counted_once_and_in_place(tmp_path):
     centres = [(x, y) for y in range(128, 500, 128) for x in range(128, 750, 128)]
     path = write_tiff(tmp_path / "discs.tif", tissue_picture(768, 512, centres))
@@ -79,6 +81,7 @@ def test_discs_on_seams_and_corners_are_counted_once_and_in_place(tmp_path):
     assert np.linalg.norm(found[:, None] - np.array(centres) - 0.5, axis=2).min(axis=0).max() < 1.5
 
 
+@pytest.mark.fault("Assumed magnification")
 def test_densities_agree_across_scanners(tmp_path, skin):
     densities = []
     for mpp in (0.25, 0.263, 0.499):
@@ -88,6 +91,7 @@ def test_densities_agree_across_scanners(tmp_path, skin):
     assert max(densities) / min(densities) < 1.06
 
 
+@pytest.mark.fault("QuPath bounds offset")
 def test_qupath_gets_coordinates_from_the_scanned_bounds(tmp_path):
     picture = tissue_picture(600, 500, [(400, 300)])
     slide = Slide(tmp_path / "x.mrxs", Pyramid([array_level(picture)], (0.25, 0.25), bounds=Region(150, 70, 450, 430)))
@@ -98,6 +102,7 @@ def test_qupath_gets_coordinates_from_the_scanned_bounds(tmp_path):
     assert read_back.geometry.centroid.x == pytest.approx(nuclei_of(tmp_path)["x"][0].as_py())
 
 
+@pytest.mark.fault("No tissue")
 def test_a_blank_slide_has_no_density(tmp_path):
     summary = count_slide(write_tiff(tmp_path / "blank.tif", np.full((600, 600, 3), GLASS, np.uint8)), tmp_path)
     assert (summary["status"], summary["tissue_mm2"]) == ("no_tissue", 0)
@@ -110,6 +115,7 @@ def test_tissue_without_nuclei_has_a_density_of_zero(tmp_path):
     assert (summary["status"], set(summary["density_per_mm2"].values())) == ("counted", {0})
 
 
+@pytest.mark.fault("One bad slide stops the batch")
 def test_broken_slides_fail_alone_and_leave_nothing(tmp_path, skin, slide):
     (tmp_path / "empty.svs").touch()
     damage_tile(write_tiff(tmp_path / "damaged.tif", skin, 0.5, (1, 4), compression="jpeg"), 7)
@@ -123,6 +129,7 @@ def test_broken_slides_fail_alone_and_leave_nothing(tmp_path, skin, slide):
     assert [line.split(": ")[0] for line in failures] == [str(tmp_path / "damaged.tif"), str(tmp_path / "empty.svs")]
 
 
+@pytest.mark.fault("Dots or spaces in names")
 def test_colliding_names_are_refused_before_any_work(tmp_path, slide):
     with pytest.raises(SlidelineError, match=r"would share the folder 'Case 7\.a'"):
         count_slides([slide, tmp_path / "Case 7.a.svs"], tmp_path / "out")

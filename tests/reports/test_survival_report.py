@@ -43,6 +43,7 @@ def test_the_command_reproduces_luad(shared_data, tmp_path):
         ({"score": range(12), "event": [1] * 6 + [0] * 6}, "The high group has no events"),
     ],
 )
+@pytest.mark.fault("Cox fit fails obscurely")
 def test_what_cannot_be_estimated_is_stated(tmp_path, columns, statement):
     survival_from_table(write_columns(tmp_path, **columns), "score", settings_of(covariates="time"), tmp_path / "out")
     page = visible_text(tmp_path / "out")

@@ -87,6 +87,7 @@ def test_no_score_is_invented(scene, problem):
     assert score["score"] is None and problem in score["problem"]
 
 
+@pytest.mark.fault("Holes get filled")
 def test_own_regions_honour_holes_parts_glass_and_exclusions():
     ring = shapely.box(2000, 2000, 4000, 4000) - shapely.box(2500, 2500, 3500, 3500)
     parts = shapely.box(0, 5000, 2000, 6000) | shapely.box(6000, 5000, 8000, 6000)

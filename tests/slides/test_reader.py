@@ -31,6 +31,7 @@ def whole(path):
         (lambda path: tifffile.imwrite(path, PICTURE, resolution=(4e4, 2e4), resolutionunit=3), "not square"),
     ],
 )
+@pytest.mark.fault("Missing or wrong mpp")
 def test_an_absent_or_impossible_pixel_size_is_refused_until_given(tmp_path, save, cause):
     save(path := tmp_path / "slide.data")
     with pytest.raises(SlidelineError, match=rf"slide.data: .*{cause}.*--mpp"):
@@ -59,6 +60,8 @@ def test_each_way_of_recording_the_pixel_size(tmp_path, options):
     assert np.array_equal(whole(path), PICTURE)
 
 
+@pytest.mark.fault("16-bit, alpha and greyscale")
+@pytest.mark.fault("ICC profiles")
 def test_pixel_types_give_the_same_pixels(tmp_path):
     opaque = np.dstack([PICTURE, np.full(PICTURE.shape[:2], 255, np.uint8)])
     write_tiff(tmp_path / "rgba.tif", opaque)
@@ -73,12 +76,14 @@ def test_pixel_types_give_the_same_pixels(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["grey.png", "grey.tif"])
+@pytest.mark.fault("16-bit, alpha and greyscale")
 def test_greyscale_is_refused_by_name(tmp_path, name):
     Image.fromarray(PICTURE[..., 0]).save(tmp_path / name)
     with pytest.raises(SlidelineError, match="greyscale"):
         open_slide(tmp_path / name)
 
 
+@pytest.mark.fault("Transparency read as black")
 def test_transparency_reads_as_white_in_every_reader(tmp_path):
     picture = np.zeros((512, 512, 4), np.uint8)
     picture[200:300, 200:300] = (*STROMA, 255)
@@ -90,6 +95,7 @@ def test_transparency_reads_as_white_in_every_reader(tmp_path):
 
 
 @pytest.mark.parametrize("through_openslide", [False, True])
+@pytest.mark.fault("Level coordinates")
 def test_a_coarse_level_covers_each_position_once(tmp_path, through_openslide):
     numbers = np.arange(80, dtype=np.uint8).reshape(8, 10)
     path = write_tiff(
@@ -117,6 +123,7 @@ def test_resampling_keeps_a_mark_in_place(mpp):
     assert centre_um == pytest.approx([1320 * 0.25, 720 * 0.25], abs=0.06)
 
 
+@pytest.mark.fault("One bad slide stops the batch")
 def test_damage_is_reported_and_other_tiles_still_read(tmp_path):
     path = write_tiff(tmp_path / "slide.tif", PICTURE, compression="jpeg")
     damage_tile(path, 0)
@@ -126,6 +133,7 @@ def test_damage_is_reported_and_other_tiles_still_read(tmp_path):
         assert slide.read(256, 256, 100, 100, 0.25).mean() < 220
 
 
+@pytest.mark.fault("Missing or wrong mpp")
 def test_broken_files_get_one_line(tmp_path):
     (tmp_path / "empty.svs").touch()
     (tmp_path / "alone.mrxs").write_bytes(b"\xff\xd8")

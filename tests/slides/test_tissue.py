@@ -21,6 +21,7 @@ def share(tissue, x, y, width, height):
 
 
 @pytest.mark.parametrize("glass", [GLASS, (228, 222, 232), (255, 255, 255)])
+@pytest.mark.fault("Pale, fatty or pen-marked slides")
 def test_pale_tissue_stays_and_glass_ink_and_fat_go(glass):
     picture = np.full((400, 600, 3), glass, np.uint8)
     picture[50:350, 20:180] = (150, 70, 150)
@@ -60,6 +61,7 @@ def test_scans_that_are_not_brightfield_colour_are_refused(picture, cause):
         find_tissue(Slide.from_array(picture.astype(np.uint8), 0.5))
 
 
+@pytest.mark.fault("Pale, fatty or pen-marked slides")
 def test_a_supplied_mask_replaces_the_method_and_survives_saving(tmp_path):
     mask = np.zeros((50, 100), np.uint8)
     mask[:, :25] = 1
@@ -108,6 +110,7 @@ def test_blur_and_strange_stains_are_flagged_where_they_are(shared_data):
     assert len(found["warnings"]) == 3
 
 
+@pytest.mark.fault("Stain normalisation fails")
 def test_white_and_single_stain_samples_give_no_nan():
     assert measure(np.full((128, 128, 3), 255, np.uint8)) is None
     assert np.isfinite(list(vars(measure(np.full((128, 128, 3), STROMA, np.uint8))).values())).all()

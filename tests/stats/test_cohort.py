@@ -24,6 +24,7 @@ def cohort_of(folder, columns, score="score", **given):
         (["other death", "cancer", "Cancer"], {"event_values": "cancer"}),
     ],
 )
+@pytest.mark.fault("Clinical codings")
 def test_event_codings_give_the_same_cohort(tmp_path, values, given):
     assert cohort_of(tmp_path, {"event": values}, **given).outcomes["event"].tolist() == [False, True, True]
 
@@ -48,6 +49,7 @@ def test_event_codings_give_the_same_cohort(tmp_path, values, given):
         ({"age": [61, 70, "6O"]}, {"covariates": "age"}, "line 4: '6O'"),
     ],
 )
+@pytest.mark.fault("Clinical codings")
 def test_doubt_is_refused_with_the_remedy(tmp_path, columns, given, message):
     with pytest.raises(SlidelineError, match=message):
         cohort_of(tmp_path, columns, **given)
@@ -59,6 +61,7 @@ def test_the_time_unit_comes_from_the_name_or_is_flagged(tmp_path):
     assert "taken to be days" in cohort_of(tmp_path, {}, time_unit=None).warnings[0]
 
 
+@pytest.mark.fault("Patient leakage")
 def test_a_patient_has_one_row_and_the_median_score(tmp_path):
     columns = {"patient": ["7", "007", "7", "7"], "score": [1, 5, 2, 9], "time": [3, 4, None, 3], "event": [1, 0, 1, 1]}
     assert cohort_of(tmp_path, columns).outcomes.to_dict("index") == {

@@ -132,6 +132,7 @@ def test_the_median_patient_and_ties_are_low(tmp_path):
         (np.arange(40) % 2, "no finite solution", 0),
     ],
 )
+@pytest.mark.fault("Cox fit fails obscurely")
 def test_covariates_that_cannot_be_fitted_are_named(tmp_path, extra, statement, terms):
     analysis = analyse(
         write_columns(tmp_path, score=range(40), event=np.arange(40) % 2, extra=extra), covariates="extra"

@@ -70,6 +70,7 @@ def test_a_comment_reruns_only_the_settings(study):
     assert after(study, {"main.yaml": f"# A note.\n{PROFILE}"}) == {"settings": 1}
 
 
+@pytest.mark.fault("Stale outputs")
 def test_one_slides_resolution_patient_and_outlines(study):
     assert after(study, {"slides.csv": "slide,patient,mpp\na.svs,1,\nb,2,0.5\nc,3,"}) == ONE_SLIDE
     assert after(study, {"slides.csv": "slide,patient,mpp\na.svs,1,\nb,2,0.25\nc,3,"}) == ONE_SLIDE

@@ -67,6 +67,7 @@ def test_a_folder_lists_its_slides_and_not_the_pictures_of_its_results(client):
     assert listed["offset.scn"]["counts"] == {"lymphocyte": len(DISCS_PX)}
 
 
+@pytest.mark.fault("Dots or spaces in names")
 def test_alike_and_undecodable_names_stay_apart(tmp_path):
     names = ["case 7.a.tif", "case 7.b.tif", "case 7.a.tiff", "ward/case 7.a.tif", os.fsdecode(b"caf\xe9.tif")]
     (tmp_path / "ward").mkdir()

@@ -1,12 +1,10 @@
 """The `slideline` command."""
 
-import importlib
-import pkgutil
 import sys
 
 import typer
 
-from slideline import cli
+from slideline.cli import cluster, count, serve, study, survival
 from slideline.errors import SlidelineError
 
 app = typer.Typer(
@@ -15,11 +13,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for found in pkgutil.iter_modules(cli.__path__):
-    if found.name != "app" and (
-        commands := getattr(importlib.import_module(f"slideline.cli.{found.name}"), "commands", None)
-    ):
-        app.add_typer(commands)
+for verbs in count, study, survival, serve, cluster:
+    app.add_typer(verbs.commands)
 
 
 def main() -> None:
