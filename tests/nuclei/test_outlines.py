@@ -81,11 +81,12 @@ def test_peaks_on_one_ridge_of_votes_are_one_nucleus_and_neighbours_stay_apart()
     assert len(np.unique(compact(ridge_share=0.25).decode(output, False)[0])) == 1 + 3
 
 
-def test_a_nucleus_without_a_middle_is_dropped():
+def test_a_nucleus_that_is_barely_foreground_is_dropped():
     ids = touching_nuclei()
     output = ideal_output(ids, [0] * 5)
-    output[16:, 24:, layout.CENTRE : layout.OFFSET_X] = -1
-    assert np.array_equal(compact(min_best_centre_logit=-0.2).decode(output, False)[0], ids * (ids < 4))
+    output[16:, 24:, : layout.CENTRE] *= 0.04
+    assert np.array_equal(compact(min_confidence=0.5).decode(output, False)[0], ids)
+    assert np.array_equal(compact(min_confidence=0.6).decode(output, False)[0], ids * (ids < 4))
 
 
 def test_output_without_nuclei_decodes_to_none():

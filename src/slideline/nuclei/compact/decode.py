@@ -19,7 +19,7 @@ def decode(
     reach_px: float,
     min_centre: float,
     ridge_share: float,
-    min_best_centre: float,
+    min_confidence: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """From channels-first output: an id per label pixel, and each id's class probabilities (row 0 is unused)."""
     voters, ballots = _cast_votes(output, foreground_logit)
@@ -27,7 +27,7 @@ def decode(
     peaks = _peaks(output, votes, min_votes, peak_radius, min_centre)
     peaks = peaks[_stand_alone(peaks, votes, ridge_share)]
     owners = _nearest_peak(peaks, ballots, votes.shape, reach_px)
-    _drop_doubtful(output, voters, owners, len(peaks), min_best_centre)
+    _drop_doubtful(output, voters, ballots, owners, len(peaks), min_confidence)
     return _paint(output, voters, ballots, owners, len(peaks), foreground_logit)
 
 
@@ -79,14 +79,9 @@ def _peaks(output: np.ndarray, votes: np.ndarray, min_votes: float, radius: int,
         for x in range(votes.shape[1]):
             if votes[y, x] < min_votes or not _is_highest(votes, y, x, radius):
                 continue
-            if _centre_logit(output, y, x) > min_centre:
+            if output[CENTRE + y % 2 * 2 + x % 2, y // 2, x // 2] > min_centre:
                 peaks.extend((y, x))
     return np.array(peaks, np.int32).reshape(-1, 2)
-
-
-@numba.njit(cache=True, nogil=True, inline="always")
-def _centre_logit(output: np.ndarray, y: int, x: int) -> float:
-    return output[CENTRE + y % 2 * 2 + x % 2, y // 2, x // 2]
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
@@ -120,14 +115,19 @@ def _stand_alone(peaks: np.ndarray, votes: np.ndarray, ridge_share: float) -> np
 
 
 @numba.njit(cache=True, nogil=True)
-def _drop_doubtful(output: np.ndarray, voters: np.ndarray, owners: np.ndarray, count: int, min_centre: float) -> None:
-    """Disown the voters of each peak unless one of them looks like the middle of a nucleus."""
-    sure = np.zeros(count + 1, np.bool_)
+def _drop_doubtful(
+    output: np.ndarray, voters: np.ndarray, ballots: np.ndarray, owners: np.ndarray, count: int, min_confidence: float
+) -> None:
+    """Disown the voters of each peak whose pixels are, on average, barely foreground."""
+    surplus = np.zeros(count + 1)
     for index in range(len(voters)):
-        if not sure[owners[index]]:
-            sure[owners[index]] = _centre_logit(output, voters[index, 0], voters[index, 1]) > min_centre
+        y, x = voters[index, 0], voters[index, 1]
+        logit = 0.0
+        for step in (0, 1, 4, 5):
+            logit += output[y % 2 * 8 + x % 2 * 2 + step, y // 2, x // 2] / 4
+        surplus[owners[index]] += ballots[index, 2] * (1 / (1 + np.exp(-logit)) - min_confidence)
     for index in range(len(voters)):
-        owners[index] *= sure[owners[index]]
+        owners[index] *= surplus[owners[index]] > 0
 
 
 @numba.njit(cache=True, nogil=True)

@@ -29,8 +29,8 @@ class Decoding(BaseModel):
     min_centre_logit: float = -9.0
     ridge_share: float = 1.0
     """A peak joins a higher one nearby if the votes between them stay above this share of its own."""
-    min_best_centre_logit: float = -99.0
-    """A nucleus needs one pixel whose centre logit is above this."""
+    min_confidence: float = 0.0
+    """The least mean probability of foreground over a nucleus."""
     class_odds: dict[str, float] = {}
     """Factors on class probabilities, calibrated on validation data."""
     min_area_um2: float = 3.0
@@ -66,7 +66,7 @@ class Model(NucleusModel):
             rules.reach_px,
             rules.min_centre_logit,
             rules.ridge_share,
-            rules.min_best_centre_logit,
+            rules.min_confidence,
         )
         probabilities *= [rules.class_odds.get(name, 1) for name in self.card.classes]
         return ids, probabilities / probabilities.sum(axis=1, keepdims=True)

@@ -37,7 +37,7 @@ def recipe(settings: NucleusTraining) -> Recipe:
         calibration_grid={
             "ridge_share": [0.15, 0.25, 0.4, 1],
             "peak_radius_px": [3, 4, 5],
-            "min_best_centre_logit": [-99, -1, -0.5, -0.2, 0],
+            "min_confidence": [0, 0.55, 0.6, 0.65],
             "foreground_logit": [-0.4, -0.2, 0, 0.2],
             "class_odds": [dict.fromkeys(inflammatory, odds) for odds in (0.35, 0.5, 0.7, 1, 1.4, 2)],
         },
