@@ -1,4 +1,6 @@
+import secrets
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -52,5 +54,7 @@ def tiny_training(folder):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """From below the range that outgoing connections use, or one of them could take it before its server starts."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", 10_000 + secrets.randbelow(22_000))) as listener:
+            return listener.getsockname()[1]
