@@ -65,14 +65,14 @@ class Report:
     def figure(self, name: str, caption: str, inches: tuple[float, float] = (COLUMN_INCHES, 3)) -> Iterator[Figure]:
         """Yield a figure in the house style to draw on. It is saved as figures/NAME.svg and .png."""
         with matplotlib.rc_context(FIGURE_STYLE):
-            figure = Figure(figsize=inches, layout="constrained")
+            figure = Figure(figsize=inches, dpi=PNG_DPI, layout="constrained")
             yield figure
             if self.notice:
                 figure.suptitle(self.notice, color="#b3261e", fontsize=7, wrap=True)
+            _fix_layout(figure)
             svg = self.folder / "figures" / f"{name}.svg"
             with atomic_path(svg.with_suffix(".png")) as partial:
                 figure.savefig(partial, dpi=PNG_DPI)
-            figure.set_layout_engine("none")
             with atomic_path(svg) as partial:
                 figure.savefig(partial, dpi=PNG_DPI, metadata={"Date": None})
         source = _data_url("svg+xml", svg.read_bytes())
@@ -117,6 +117,15 @@ class Report:
         with atomic_path(self.folder / PAGE_NAME) as partial:
             partial.write_text(page, encoding="utf-8")
         return self.folder / PAGE_NAME
+
+
+def _fix_layout(figure: Figure) -> None:
+    """The layout solver's last digits vary from run to run, and would reach the SVG."""
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)
+    for axes in figure.axes:
+        left, bottom, width, height = (round(edge, 5) for edge in axes.get_position(original=True).bounds)
+        axes.set_position((left, bottom, width, height))
 
 
 def _thumbnail(path: Path, side_px: int) -> str:
