@@ -41,7 +41,7 @@ network:
     CoNSeP's licence is unconfirmed, and the first weights are timm's ImageNet ResNet-18.
   known_failures:
     - On breast tumours from other hospitals, it calls about 30% more cells inflammatory than pathologists dotted.
-    - Small, dark epithelial nuclei, such as basal cells, can be called inflammatory.
+    - Small, dark epithelial nuclei, such as basal cells, can be called inflammatory, and squamous ones spindle.
     - The training sets disagree on what is inflammatory, so it calls more freely in colon than in other organs.
     - Crowded or overlapping tumour nuclei are merged or split.
     - The class other, which is mostly dead cells, has few training examples and is seldom called.
