@@ -169,6 +169,8 @@ def test_a_labels_weight_multiplies_the_cost_of_a_wrong_class(discs):
 
     assert cost(lymphocyte=3) == pytest.approx(3 * cost(), rel=1e-3)
     assert cost() > 0
+    with pytest.raises(SlidelineError, match="discs: it has no label 'lymphocytes'"):
+        cost(lymphocytes=3)
 
 
 def test_a_patient_from_another_sets_test_split_is_refused(tmp_path, discs):

@@ -42,6 +42,15 @@ def allowed_classes(label: str, source: Source, classes: Sequence[str]) -> np.nd
     return np.array([name in names for name in classes], np.float32)
 
 
+def _label_weights(labels: Sequence[str], source: Source) -> np.ndarray:
+    if unknown := source.label_weights.keys() - labels:
+        raise SlidelineError(
+            f"{source.dataset}: it has no label '{min(unknown)}'. "
+            f"Correct this source's `label_weights` in the profile; the labels are {', '.join(labels)}."
+        )
+    return np.array([source.label_weights.get(label, 1) for label in labels], np.float32)
+
+
 class Batches:
     """Calling it with a step gives that step's images and targets, always the same ones."""
 
@@ -82,7 +91,7 @@ def _crop_drawer(
     patches = stored or read_training_patches(patch_set.patches)
     labels = np.unique(np.concatenate([np.unique(patch.classes) for patch in patches]))
     allowed = np.stack([allowed_classes(str(label), patch_set.source, classes) for label in labels])
-    allowed *= np.array([[patch_set.source.label_weights.get(label, 1)] for label in labels], np.float32)
+    allowed *= _label_weights(labels.tolist(), patch_set.source)[:, None]
     sampler = None if stored else CropSampler(patches, augment, shrink)
 
     def draw(random: Generator) -> tuple[Patch, np.ndarray]:
