@@ -146,6 +146,38 @@ def test_a_small_model_learns_and_can_be_fine_tuned(tmp_path, discs):
     assert tuned.settings["started_from"]["sha256"] == scores["model"]["sha256"]
 
 
+def test_a_student_learns_from_its_teacher_where_the_labels_are_wrong(tmp_path, discs):
+    small = {"width": 16, "imagenet": False, "calibrate": False}
+    settings = NucleusTraining(
+        sources=[SOURCE], augment={"crop_px": 96}, network=small, training={"steps": 150, "learning_rate": 0.01}
+    )
+    train_nucleus_model("teacher", settings, discs, teacher := tmp_path / "teacher", tmp_path / "first")
+
+    wrong = SOURCE.model_copy(update={"classes": {"lymphocyte": ("spindle",)}})
+    network = NetworkSettings(**small, teachers=[str(teacher)], taught_share=1)
+    taught = settings.model_copy(update={"sources": (wrong,), "network": network})
+    card = train_nucleus_model(
+        "student", taught, [replace(discs[0], source=wrong)], tmp_path / "student", tmp_path / "second"
+    )
+    scores = evaluate(tmp_path / "student", tmp_path / "discs", SOURCE.for_patches())
+    assert scores["lymphocyte_blobs"]["f1"] > 0.9
+    assert card.settings["taught_by"] == [load_model(teacher).facts]
+
+
+def test_a_teacher_with_other_classes_or_a_test_patient_is_refused(tmp_path, discs):
+    other_classes = NucleusTraining(sources=[SOURCE], network={"classes": ["a", "b"], "teachers": ["default"]})
+    with pytest.raises(SlidelineError, match=r"default: it is a compact model of inflammatory.*remove `teachers`"):
+        train_nucleus_model("x", other_classes, discs, tmp_path / "x", tmp_path / "checkpoints")
+
+    write_json(
+        tmp_path / "other" / "split.json", {"patients": {"train": [], "validation": [], "test": ["TCGA-A7-A0D9"]}}
+    )
+    sets = [PatchSet(Source(dataset="other"), tmp_path / "other")]
+    taught = NucleusTraining(sources=[SOURCE], network={"teachers": ["default"]})
+    with pytest.raises(SlidelineError, match="TCGA-A7-A0D9 is in the test split of other"):
+        train_nucleus_model("x", taught, sets, tmp_path / "x", tmp_path / "checkpoints")
+
+
 def test_a_deepened_network_starts_with_its_parents_output(tmp_path):
     parent = SHIPPED_MODELS / "default"
     settings = NucleusTraining(sources=[SOURCE], network={"blocks": (2, 1, 2)})

@@ -8,6 +8,7 @@ from scipy import ndimage
 from slideline.datasets.patches import Evidence, Patch
 from slideline.models.card import ModelCard
 from slideline.nuclei.compact import layout
+from slideline.nuclei.compact.distillation import regridded
 from slideline.nuclei.compact.model import Model
 from slideline.nuclei.compact.targets import ALLOWED_CLASSES, targets
 from slideline.nuclei.outlines import trace
@@ -58,8 +59,8 @@ def touching_nuclei():
     return ids
 
 
-def compact(predict=None, **decoding):
-    card = ModelCard(name="x", task="nuclei", architecture="compact", classes=("a", "b"), mpp=0.5, decoding=decoding)
+def compact(predict=None, classes=("a", "b"), **decoding):
+    card = ModelCard(name="x", task="nuclei", architecture="compact", classes=classes, mpp=0.5, decoding=decoding)
     return Model(card, predict)
 
 
@@ -100,3 +101,26 @@ def test_flipped_views_are_turned_back_exactly():
 
     window = np.dstack([touching_nuclei()[::2, ::2]] * 3)
     assert np.allclose(compact(oracle, views=8).infer(window), oracle(window[None])[0], atol=1e-4)
+
+
+def test_a_nucleus_smaller_than_a_lymphocyte_needs_more_evidence_to_be_inflammatory():
+    ids = np.zeros((64, 128), np.int32)
+    ids[8:16, 8:18], ids[8:24, 40:60], ids[8:40, 80:120] = 1, 2, 3  # 5, 20 and 80 µm²
+    output = ideal_output(ids, [0] * 4)
+    output[..., layout.CLASSES :] = np.log([4, 1])
+
+    def odds(**decoding):
+        probabilities = compact(classes=("lymphocyte", "b"), **decoding).decode(output, False)[1][1:]
+        return sorted(probabilities[:, 0] / probabilities[:, 1])
+
+    assert odds() == pytest.approx([4, 4, 4])
+    assert odds(lymphocyte_area_um2=20) == pytest.approx([0.5, 4, 4])
+
+
+def test_a_teachers_output_at_a_finer_pixel_size_is_brought_to_the_students():
+    ids = touching_nuclei()[:, 32:]
+    output = regridded(ideal_output(ids.repeat(2, 0).repeat(2, 1), [0, 0, 1, 0, 1]), len(ids) // 4)
+    ideal = ideal_output(ids, [0, 0, 1, 0, 1])
+    assert np.array_equal(output[..., : layout.CENTRE], ideal[..., : layout.CENTRE])
+    assert np.allclose(output[..., layout.OFFSET_X : layout.CLASSES], ideal[..., layout.OFFSET_X : layout.CLASSES])
+    assert np.array_equal(output[..., layout.CLASSES :].argmax(axis=2), ideal[..., layout.CLASSES :].argmax(axis=2))

@@ -24,7 +24,7 @@ TRAINS = f"""task: nuclei
 seed: 7
 sources: [{{dataset: cells, mpp: 0.25, validation_fraction: 0}}]
 augment: {{crop_px: 64}}
-network: {{width: 8, imagenet: false, calibrate: false}}
+network: {{width: 8, imagenet: false, calibrate: false, teachers: [accurate]}}
 training: {{steps: 12, checkpoint_steps: 2, batch_size: 2}}
 {SCORING}"""
 
@@ -99,6 +99,7 @@ def test_a_killed_training_resumes_and_two_studies_agree(files, tmp_path):
     assert "Resuming from step" in slideline("logs", killed, "train").stdout
     assert hashes(killed / "results") == hashes(unbroken / "results")
     assert hashes(killed / "results").keys() > {"main/model/weights.npz", "main/slides/long/nuclei.parquet"}
+    assert read_json(killed / "results/main/model/card.json")["settings"]["taught_by"][0]["name"] == "accurate"
 
     chain = json.loads(slideline("provenance", killed / "results/main/slides/long/summary.json", "--json").stdout)
     assert (chain["profile"], chain["seed"], list(chain["inputs"]["datasets"])) == ("main", 7, ["cells"])

@@ -1,12 +1,13 @@
 """What an architecture tells the trainer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+from numpy.random import Generator
 
 from slideline.datasets.labelled import LabelledImage
 from slideline.datasets.patches import Patch
@@ -41,3 +42,5 @@ class Recipe:
     """Ranks checkpoints on validation images, in place of the headline scores."""
     with_parents_shapes: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     """For fine-tuning: completes a batch's targets from the parent's output, where the labels are silent."""
+    teach: Callable[[Sequence[Any], float, np.ndarray, np.ndarray, Generator], None] | None = None
+    """For distillation: given teachers, and a crop's µm per pixel and image, overwrites its targets."""

@@ -22,6 +22,10 @@ class NetworkSettings(Settings):
     """A model to fine-tune, by name. It must have this architecture, width and classes, and may have fewer blocks."""
     keep_shapes: bool = True
     """Where the labels say nothing of shape, as around dots, learn the outlines that `start_from` draws."""
+    teachers: tuple[str, ...] = ()
+    """Compact models to distil, by name. They must have these classes, and may have any size and µm per pixel."""
+    taught_share: float = Field(0.5, gt=0, le=1)
+    """The share of crops on which the `teachers` take the place of the labels."""
     width: int = Field(64, ge=8, multiple_of=8)
     """Channels of the network's first stage. ImageNet weights need 64."""
     blocks: tuple[Literal[1, 2], Literal[1, 2], Literal[1, 2]] = (1, 1, 1)
@@ -72,6 +76,8 @@ class NucleusTraining(Settings):
                 raise ValueError("`decoder_training` and `network.hovernet` need `network.architecture: hovernet`.")
         elif any(source.label_weights for source in self.sources):
             raise ValueError("`label_weights` needs `network.architecture: compact`.")
+        elif shape.teachers:
+            raise ValueError("`network.teachers` needs `network.architecture: compact`.")
         elif crop_px != (nearest := shape.hovernet.nearest_input_px(crop_px)):
             raise ValueError(
                 f"HoVer-Net's {shape.hovernet.mode} mode cannot take `augment.crop_px` {crop_px}. Use {nearest}."

@@ -12,7 +12,9 @@ from typing import Any
 
 import keras
 import numpy as np
+from numpy.random import Generator
 
+from slideline.cores import available_cores
 from slideline.datasets.shards import SPLIT_FILE, read_patches
 from slideline.errors import SlidelineError
 from slideline.files import file_sha256, read_json, value_sha256
@@ -21,7 +23,7 @@ from slideline.models.export import export
 from slideline.models.runtime import Network
 from slideline.models.settings import TrainSettings
 from slideline.models.trainer import Batch, Scores, Task, Trained, fit
-from slideline.nuclei.model import Predict, load_model, model_class
+from slideline.nuclei.model import NucleusModel, Predict, load_model, model_class
 from slideline.nuclei.recipe import Recipe
 from slideline.nuclei.settings import NetworkSettings, NucleusTraining
 from slideline.nuclei.training_batches import Batches, PatchSet
@@ -31,6 +33,8 @@ from slideline.slides.quality import SAMPLE_MPP, stain_range
 INITIALISING_CROPS = 16
 QUANTISING_CROPS = 128
 STAIN_CROPS = 600
+# Keeps the teachers' random draws apart from those that place a step's crops.
+TEACHING_STREAM = 1
 
 
 def train_nucleus_model(
@@ -40,16 +44,18 @@ def train_nucleus_model(
     out: Path,
     checkpoints: Path,
     start_from: Path | None = None,
+    teachers: Sequence[Path] = (),
 ) -> ModelCard:
     """Train, or resume from `checkpoints`, and write a model folder.
 
-    `start_from` is the folder of `network.start_from`, where that is no shipped model.
+    `start_from` and `teachers` are the folders of the models that `network` names, where those are not shipped.
     """
     shape = settings.network
     recipe: Recipe = import_module(f"slideline.nuclei.{shape.architecture}.recipe").recipe(settings)
     parent = start_from or (find_model(shape.start_from, "nuclei") if shape.start_from else None)
     parent_card = ModelCard.load(parent) if parent else None
-    card = _new_card(name, settings, recipe, sets, parent_card)
+    teacher_models = [load_model(teacher, available_cores()) for teacher in teachers or shape.teachers]
+    card = _new_card(name, settings, recipe, sets, parent_card, teacher_models)
     first = settings.decoder_training
     counts_epochs = settings.training.epochs or (first and first.epochs)
     epoch_crops = _epoch_crops(sets, recipe.geometry.get("output_px", settings.augment.crop_px)) if counts_epochs else 0
@@ -70,7 +76,10 @@ def train_nucleus_model(
 
     task = Task(recipe.build, recipe.loss, batches, initialise, partial(_checkpoint_scores, recipe, card, validation))
     if parent and recipe.with_parents_shapes and shape.keep_shapes:
-        task = _taught(task, load_model(parent).predict, recipe.with_parents_shapes)
+        task = _held_to_parent(task, load_model(parent).predict, recipe.with_parents_shapes)
+    if teacher_models and recipe.teach:
+        task = _taught(task, partial(recipe.teach, teacher_models, card.mpp), shape.taught_share, settings.seed)
+        card.settings["taught_by"] = [teacher.facts for teacher in teacher_models]
     if first and recipe.freeze_encoder:
         # Another seed, or both phases would see the same crops.
         frozen = replace(_frozen(task, recipe.freeze_encoder), batch=batches_of(first.batch_size, settings.seed + 1))
@@ -114,10 +123,21 @@ def _checkpoint_scores(recipe: Recipe, card: ModelCard, validation: Validation, 
     return {"score": recipe.checkpoint_score(model, chain.from_iterable(validation.images.values()))}
 
 
-def _taught(task: Task, parent: Predict, complete: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Task:
+def _held_to_parent(task: Task, parent: Predict, complete: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Task:
     def batch(step: int) -> Batch:
         images, targets = task.batch(step)
         return images, complete(targets, parent(images.astype(np.uint8)))
+
+    return replace(task, batch=batch)
+
+
+def _taught(task: Task, teach: Callable[[np.ndarray, np.ndarray, Generator], None], share: float, seed: int) -> Task:
+    def batch(step: int) -> Batch:
+        images, targets = task.batch(step)
+        random = np.random.default_rng([seed, step, TEACHING_STREAM])
+        for crop in np.flatnonzero(random.random(len(images)) < share):
+            teach(images[crop], targets[crop], random)
+        return images, targets
 
     return replace(task, batch=batch)
 
@@ -140,12 +160,21 @@ def _continued(begun: Trained, task: Task, schedule: TrainSettings, seed: int, c
 
 
 def _new_card(
-    name: str, settings: NucleusTraining, recipe: Recipe, sets: Sequence[PatchSet], parent: ModelCard | None
+    name: str,
+    settings: NucleusTraining,
+    recipe: Recipe,
+    sets: Sequence[PatchSet],
+    parent: ModelCard | None,
+    teachers: Sequence[NucleusModel],
 ) -> ModelCard:
     shape = settings.network
     if parent:
         _refuse_other_shape(shape, parent)
+    for teacher_name, teacher in zip(shape.teachers, teachers, strict=True):
+        _refuse_other_kind(teacher_name, teacher.card, shape, "teachers")
     data = [_describe(patch_set) for patch_set in sets] + (parent.data if parent else [])
+    for teacher in teachers:
+        data += [source for source in teacher.card.data if source not in data]
     _refuse_leaks(data)
     return ModelCard(
         name=name,
@@ -165,12 +194,16 @@ def _shape_of(card: ModelCard) -> NetworkSettings:
     return NetworkSettings(**card.settings.get("network", {}))
 
 
-def _refuse_other_shape(shape: NetworkSettings, parent: ModelCard) -> None:
-    if (parent.architecture, parent.classes) != (shape.architecture, shape.classes):
+def _refuse_other_kind(name: str | None, card: ModelCard, shape: NetworkSettings, setting: str) -> None:
+    if (card.architecture, card.classes) != (shape.architecture, shape.classes):
         raise SlidelineError(
-            f"{shape.start_from}: it is a {parent.architecture} model of {', '.join(parent.classes)}. "
-            "Give the profile the same architecture and classes, or remove `start_from`."
+            f"{name}: it is a {card.architecture} model of {', '.join(card.classes)}. "
+            f"Give the profile the same architecture and classes, or remove `{setting}`."
         )
+
+
+def _refuse_other_shape(shape: NetworkSettings, parent: ModelCard) -> None:
+    _refuse_other_kind(shape.start_from, parent, shape, "start_from")
     inherited = _shape_of(parent)
     if inherited.width != shape.width or any(map(gt, inherited.blocks, shape.blocks)):
         raise SlidelineError(

@@ -1,4 +1,4 @@
-"""The `augment` stage: one patch set of a training set, or the model that its training starts from."""
+"""The `augment` stage: one patch set of a training set, or a model that its training starts or learns from."""
 
 from importlib import import_module
 

@@ -24,8 +24,9 @@ CLINICAL_TABLES_FOLDER = "tables"
 # In a profile's folder of the settings repo.
 SETTINGS_FILE = "settings.json"
 FOLDERS_FILE = "folders.json"
-# In a training set: the model to start from, and in each patch set's folder the patches as they were cut.
+# In a training set: the model to start from, the teachers, and in each patch set's folder the patches as they were cut.
 START_FOLDER = "start"
+TEACHER_FOLDER = "teacher-{}"
 PATCHES_FOLDER = "patches"
 # In the output of `evaluate`.
 METRICS_FILE = "metrics.json"

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from slideline.files import value_sha256
-from slideline.stages.layout import START_FOLDER, job_path, safe_name
+from slideline.stages.layout import job_path, safe_name
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,15 @@ class Plan:
         self.add("slide-patches", "all", key, task=self.task, **job)
         return key
 
-    def training_set(self, patch_sets: Sequence[str], start: str | None = None, /, **job: Any) -> str:
-        """One folder with each patch set, augmented, under its key, and the model to start from under `start`."""
-        key = self.key("set", sorted(patch_sets), start, job)
+    def training_set(self, patch_sets: Sequence[str], models: Mapping[str, str] | None = None, /, **job: Any) -> str:
+        """One folder with each patch set, augmented, under its key, and the ready `models` by their folders."""
+        key = self.key("set", sorted(patch_sets), models or None, job)
         missing = "no slide gave patches. Add slides, their outlines, and a slide table with a `label` column."
         for patch_set in patch_sets:
             self.add("augment", patch_set, f"{key}/{patch_set}", task=self.task, missing=missing, **job)
             self.results[f"training/{patch_set}"] = f"augment/{key}/{patch_set}"
-        if start:
-            self.add("start", safe_name(start), f"{key}/{START_FOLDER}", **self.ready_model(start)[""].job)
+        for folder, name in (models or {}).items():
+            self.add("start", safe_name(name), f"{key}/{folder}", **self.ready_model(name)[""].job)
         return key
 
     def train(self, label: str, training_set: str, /, **job: Any) -> Part:

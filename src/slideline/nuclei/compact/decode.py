@@ -20,8 +20,8 @@ def decode(
     min_centre: float,
     ridge_share: float,
     min_confidence: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """From channels-first output: an id per label pixel, and each id's class probabilities (row 0 is unused)."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From channels-first output: an id per label pixel, and each id's class probabilities and area in input pixels."""
     voters, ballots = _cast_votes(output, foreground_logit)
     votes = _tally(ballots, 2 * output.shape[1], 2 * output.shape[2])
     peaks = _peaks(output, votes, min_votes, peak_radius, min_centre)
@@ -152,7 +152,7 @@ def _nearest_peak(peaks: np.ndarray, ballots: np.ndarray, shape: tuple[int, int]
 @numba.njit(cache=True, nogil=True)
 def _paint(
     output: np.ndarray, voters: np.ndarray, ballots: np.ndarray, owners: np.ndarray, count: int, foreground_logit: float
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     ids = np.zeros((4 * output.shape[1], 4 * output.shape[2]), np.int32)
     logits = np.zeros((count + 1, len(output) - CLASSES))
     areas = np.full(count + 1, 1e-9)
@@ -170,4 +170,4 @@ def _paint(
     for owner in range(count + 1):
         odds = np.exp((logits[owner] - logits[owner].max()) / areas[owner])
         logits[owner] = odds / odds.sum()
-    return ids, logits
+    return ids, logits, areas

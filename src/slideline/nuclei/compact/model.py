@@ -9,10 +9,14 @@ from operator import iadd
 import numpy as np
 from pydantic import BaseModel
 
+from slideline.datasets.labelled import merged_class
 from slideline.models.card import ModelCard
 from slideline.nuclei.compact import layout
 from slideline.nuclei.compact.decode import decode
 from slideline.nuclei.model import NucleusModel, Predict
+
+VIEWS = list(product((False, True), repeat=3))
+SMALLNESS_POWER = 1.5
 
 
 def halo_px(blocks: Sequence[int]) -> int:
@@ -33,6 +37,8 @@ class Decoding(BaseModel):
     """The least mean probability of foreground over a nucleus."""
     class_odds: dict[str, float] = {}
     """Factors on class probabilities, calibrated on validation data."""
+    lymphocyte_area_um2: float = 0.0
+    """Below this area, the odds that a nucleus is inflammatory fall with its size."""
     min_area_um2: float = 3.0
     views: int = 1
     """With 8, the mean over all flips and quarter turns."""
@@ -49,16 +55,18 @@ class Model(NucleusModel):
         super().__init__(card, predict)
         self.decoding = Decoding(**card.decoding)
         self.halo_px, self.min_area_um2 = self.decoding.halo_px, self.decoding.min_area_um2
+        self.class_odds = np.array([self.decoding.class_odds.get(name, 1) for name in card.classes])
+        self._inflammatory = [merged_class(name) == "inflammatory" for name in card.classes]
 
     def infer(self, window: np.ndarray) -> np.ndarray:
         if self.decoding.views == 1:
             return self.predict(window[None])[0]
-        views = list(product((False, True), repeat=3))[: self.decoding.views]
-        return reduce(iadd, (self._view(window, *view) for view in views)) / np.float32(len(views))
+        views = VIEWS[: self.decoding.views]
+        return reduce(iadd, (self.view(window, *view) for view in views)) / np.float32(len(views))
 
     def decode(self, output: np.ndarray, benchmark: bool) -> tuple[np.ndarray, np.ndarray]:
         rules = self.decoding
-        ids, probabilities = decode(
+        ids, probabilities, areas_px = decode(
             np.ascontiguousarray(output.transpose(2, 0, 1)),
             rules.foreground_logit,
             rules.min_votes,
@@ -68,10 +76,13 @@ class Model(NucleusModel):
             rules.ridge_share,
             rules.min_confidence,
         )
-        probabilities *= [rules.class_odds.get(name, 1) for name in self.card.classes]
+        probabilities *= self.class_odds
+        if rules.lymphocyte_area_um2:
+            fullness = np.minimum(1, areas_px * self.card.mpp**2 / rules.lymphocyte_area_um2)
+            probabilities[:, self._inflammatory] *= fullness[:, None] ** SMALLNESS_POWER
         return ids, probabilities / probabilities.sum(axis=1, keepdims=True)
 
-    def _view(self, window: np.ndarray, transposed: bool, flip_y: bool, flip_x: bool) -> np.ndarray:
+    def view(self, window: np.ndarray, transposed: bool, flip_y: bool, flip_x: bool) -> np.ndarray:
         """The output for a mirrored window, mirrored back: cells, the pixels packed in them, and offsets."""
         flips = np.s_[:: -1 if flip_y else 1, :: -1 if flip_x else 1]
 

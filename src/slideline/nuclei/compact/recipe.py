@@ -11,6 +11,7 @@ from slideline.errors import SlidelineError
 from slideline.models.export import load_weights
 from slideline.models.resnet import calibrate
 from slideline.nuclei.compact import layout, network
+from slideline.nuclei.compact.distillation import teach
 from slideline.nuclei.compact.model import Decoding, halo_px
 from slideline.nuclei.compact.targets import targets, with_parents_shapes
 from slideline.nuclei.recipe import Recipe
@@ -29,6 +30,7 @@ def recipe(settings: NucleusTraining) -> Recipe:
         loss=network.loss,
         targets=targets,
         with_parents_shapes=with_parents_shapes,
+        teach=teach,
         initialise=partial(calibrate, imagenet=shape.imagenet),
         inherit=_deepened,
         shrink=layout.LABEL_SCALE,

@@ -13,8 +13,11 @@ CENTRE_WEIGHT = 44
 OFFSET_WEIGHT = 48
 CLASS_WEIGHT = 52
 CLASS_WEIGHT_IF_NUCLEUS = 53
-ALLOWED_CLASSES = 54
+TEACHER_WEIGHT = 54
+ALLOWED_CLASSES = 55
+"""One per class: the label's weight if it may stand for the class, or a teacher's probability at TEMPERATURE."""
 
+TEMPERATURE = 2.0
 TYPICAL_AREA_PX = 400.0
 DOT_OFFSET_WEIGHT = 0.5
 BACKGROUND, MAYBE, DOT, OUTLINE = (int(Evidence[name]) for name in ("BACKGROUND", "MAYBE", "DOT", "OUTLINE"))

@@ -1,6 +1,7 @@
 """The jobs of a `nuclei` profile."""
 
 from slideline.profiles.tasks.nuclei import Profile, TestSet
+from slideline.stages.layout import START_FOLDER, TEACHER_FOLDER
 from slideline.stages.plan import Model, Plan
 
 
@@ -20,6 +21,9 @@ def _trained(profile: Profile, plan: Plan) -> Model:
         plan.dataset_patches(source.dataset, source=source.for_patches(), patches=profile.patches)
         for source in profile.sources
     ]
-    training_set = plan.training_set(patch_sets, profile.network.start_from, augment=profile.augment, seed=profile.seed)
+    models = {TEACHER_FOLDER.format(index): name for index, name in enumerate(profile.network.teachers)}
+    if profile.network.start_from:
+        models[START_FOLDER] = profile.network.start_from
+    training_set = plan.training_set(patch_sets, models, augment=profile.augment, seed=profile.seed)
     training = profile.for_training()
     return {"": plan.train(profile.network.architecture, training_set, training=training, patch_sets=patch_sets)}
