@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON := $(VENV)/bin/python
 READY := $(VENV)/.ready
 PEER := .venv-peer
-BENCHMARKS ?= count accuracy paths verbs training published pipeline survival lesions viewer
+BENCHMARKS ?= count accuracy paths verbs cluster training published pipeline survival lesions viewer
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: demo test lint test-cluster images bench example-lesions lock

@@ -1,18 +1,22 @@
-"""Every local verb and every stage of a TIL study, on a small and a large cohort with simulated follow-up."""
+"""Every local verb and every stage, on a small and a large input. Follow-up and lesions are stand-ins."""
 
 import shutil
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks.paths import small_images
-from benchmarks.support import BUILD, DATA, SLIDELINE, print_table, timed_command
+from benchmarks.support import BUILD, DATA, ROOT, SLIDELINE, print_table, timed_command
+from examples.lesions import LESION, write_inputs
 from slideline.engine.store import Store
+from slideline.files import write_json
+from slideline.profiles.loading import load_profile
 from slideline.tables import write_csv
 
 HOME = BUILD / "verbs"
-COHORTS = (5, 200)
 
 
 def stage_seconds(study: Path) -> dict[str, float]:
@@ -50,21 +54,40 @@ def cohort(size: int) -> dict[str, float]:
     return seconds | stages
 
 
-def training() -> dict[str, float]:
-    study = HOME / "training"
-    seconds = {"`train`": timed_command(*SLIDELINE, "train", "tiny", "--data", DATA / "nuclei", "--out", study).seconds}
+def training(datasets: list[str]) -> dict[str, float]:
+    study = HOME / f"training-{len(datasets)}"
+    sources = [source for source in load_profile(ROOT / "profiles/default.yaml").sources if source.dataset in datasets]
+    write_json(profile := HOME / "tiny.yaml", {"extends": "tiny", "sources": [one.model_dump() for one in sources]})
+    seconds = {
+        "`train`": timed_command(*SLIDELINE, "train", profile, "--data", DATA / "nuclei", "--out", study).seconds
+    }
     seconds |= stage_seconds(study)
     model = study / "results" / "tiny" / "model"
-    return seconds | {"`export`": timed_command(*SLIDELINE, "export", model, "--out", HOME / "exported").seconds}
+    return seconds | {"`export`": timed_command(*SLIDELINE, "export", model, "--out", study / "exported").seconds}
+
+
+def lesions(cases: int) -> dict[str, float]:
+    inputs, study = HOME / f"cores-{cases}", HOME / f"lesions-{cases}"
+    write_inputs(DATA / "regions" / "ebhi_seg", inputs, cases)
+    briefly = {"patches": {"side_px": 128, "stride_px": 64}, "training": {"steps": 20}}
+    profile = {"extends": "pni-compact", "members": 1, "labels": {"lesion": [LESION]}}
+    write_json(inputs / "main.yaml", profile | {"classifier": briefly, "segmenter": briefly})
+    timed_command(*SLIDELINE, "init", study)
+    timed_command(*SLIDELINE, "add", study, inputs, "--replace")
+    return {"`run`": timed_command(*SLIDELINE, "run", study).seconds} | stage_seconds(study)
+
+
+def compare_sizes(title: str, measure: Callable[[Any], dict[str, float]], sizes: dict[str, Any]) -> None:
+    small, large = map(measure, sizes.values())
+    print_table(title, ["Seconds", *sizes], [[name, f"{small[name]:.2f}", f"{large[name]:.2f}"] for name in small])
 
 
 def main() -> None:
     shutil.rmtree(HOME, ignore_errors=True)
-    small, large = map(cohort, COHORTS)
-    rows = [[name, f"{small[name]:.2f}", f"{large[name]:.2f}"] for name in small]
-    print_table("Verbs and stages", ["Seconds", *(f"{size} images of 256 px" for size in COHORTS)], rows)
-    rows = [[name, f"{seconds:.1f}"] for name, seconds in training().items()]
-    print_table("Training `tiny` on CoNSeP", ["", "Seconds"], rows)
+    compare_sizes("A TIL study", cohort, {f"{size} images of 256 px": size for size in (5, 200)})
+    all_sets = ["consep", "brca_m2c", "monusac", "monuseg_test"]
+    compare_sizes("Training `tiny`", training, {"CoNSeP": all_sets[:1], "Four sets": all_sets})
+    compare_sizes("A lesion study that trains for 20 steps", lesions, {f"{size} cases": size for size in (20, 100)})
     shutil.rmtree(HOME)
 
 

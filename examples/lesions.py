@@ -60,9 +60,9 @@ def write_core(source: Path, fields: list[Field], path: Path, mpp: float = MPP) 
     return bool(lesion.any())
 
 
-def write_inputs(source: Path, folder: Path) -> None:
+def write_inputs(source: Path, folder: Path, most_cases: int | None = None) -> None:
     rows = []
-    for case, fields in cases(source).items():
+    for case, fields in list(cases(source).items())[:most_cases]:
         for number, core in enumerate(cores(fields), 1):
             positive = write_core(source, core, folder / f"{case}-{number}.tif")
             rows.append({"slide": f"{case}-{number}", "patient": case, "label": "positive" if positive else "negative"})

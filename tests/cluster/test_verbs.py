@@ -71,6 +71,21 @@ def test_one_add_is_one_job_set_and_an_unchanged_one_none(study, pachd, tmp_path
     assert {edit.action for edit in study.add(files)} == {"unchanged"} and pachd.job_sets == before + 1
 
 
+def test_calls_do_not_grow_with_the_number_of_slides(study, pachd, tmp_path):
+    def calls(slides):
+        pachd.calls.clear()
+        study.add(write(tmp_path / "in", {f"{slides}-{number}.svs": f"{slides} {number}" for number in range(slides)}))
+        made = len(pachd.calls)
+        Download(pachd.address, tmp_path / "copy").update()
+        pachd.calls.clear()
+        Study.open(tmp_path / "copy").provenance(tmp_path / "copy/results/main/report/0.txt")
+        return made, len(pachd.calls)
+
+    (_, first), (add_two, second), (add_six, third) = map(calls, (1, 2, 6))
+    assert add_two == add_six
+    assert third - second == second - first  # each `add` brings jobs of its own to the provenance
+
+
 def test_a_download_follows_the_cluster_and_keeps_the_users_files(study, pachd, tmp_path):
     study.add(write(tmp_path, SLIDES))
     copy, results = Download(pachd.address, tmp_path / "copy"), tmp_path / "copy/results/main"

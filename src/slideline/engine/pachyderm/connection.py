@@ -14,6 +14,8 @@ from pachyderm_sdk.api import pfs, pps
 from slideline.errors import SlidelineError
 
 BRANCH = "master"
+STREAMS = 8
+"""Calls to have under way at once, where a verb needs one for each file or datum."""
 _ADDRESS = re.compile(r"(grpcs?://(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5})/([a-z](?:[a-z0-9-]{0,38}[a-z0-9])?)/?")
 
 constants.GRPC_CHANNEL_OPTIONS += [

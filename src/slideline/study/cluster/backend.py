@@ -3,11 +3,12 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from slideline.engine.kube import Kubernetes, kubeconfig
-from slideline.engine.pachyderm.connection import Connection
+from slideline.engine.pachyderm.connection import STREAMS, Connection
 from slideline.engine.pachyderm.files import Version, commit
 from slideline.engine.pachyderm.jobs import Job, newest_jobs
 from slideline.engine.report import Failure, Progress, RunReport, StageReport
@@ -48,8 +49,8 @@ class PachydermBackend:
         return sorted(self._results.names(f"/{folder}"))
 
     def read(self, repo: str, path: str) -> bytes | None:
-        if repo == "slides" and path.endswith(f"/{MANIFEST_FILE}") and self._pinned is None:
-            if self._manifests is None:  # `status` wants them all
+        if repo == "slides" and path.endswith(f"/{MANIFEST_FILE}"):
+            if self._manifests is None:  # `status` wants them all, and `add` one for each slide
                 self._manifests = self._head(repo).read(f"/*/{MANIFEST_FILE}")
             return self._manifests.get(f"/{path}")
         if repo != RESULTS:
@@ -60,11 +61,11 @@ class PachydermBackend:
     @contextmanager
     def editing(self) -> Iterator[None]:
         """There is no lock. Edits read one version of each repo, and `commit` refuses to undo what came after it."""
-        self._pinned = {}
+        self._pinned, self._manifests = {}, None
         try:
             yield
         finally:
-            self._pinned = None
+            self._pinned, self._manifests = None, None
 
     def commit(self, changes: Sequence[Change]) -> None:
         heads = {repo: self._head(repo) for repo in dict.fromkeys(change.repo for change in changes)}
@@ -152,10 +153,14 @@ class PachydermBackend:
             if stage not in (None, name) or job.unrunnable:
                 continue
             causes = _recorded(job)
-            for datum in job.datums() if stage or item or causes or job.failed else []:
-                label = item_of(datum)
-                if item in label and (stage or item or datum.failed or label in causes):
-                    text = job.log(datum)
+            datums = [
+                datum
+                for datum in (job.datums() if stage or item or causes or job.failed else [])
+                if item in (label := item_of(datum)) and (stage or item or datum.failed or label in causes)
+            ]
+            with ThreadPoolExecutor(STREAMS) as threads:
+                for datum, text in zip(datums, threads.map(job.log, datums), strict=True):
+                    label = item_of(datum)
                     logs.append(Log(name, label, _last_words(text) if datum.failed else causes.get(label), text))
         return logs
 

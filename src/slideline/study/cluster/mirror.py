@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from slideline.engine.pachyderm.connection import Connection
+from slideline.engine.pachyderm.connection import STREAMS, Connection
 from slideline.engine.pachyderm.files import Entry, Version
 from slideline.engine.publish import publish
 from slideline.engine.store import Store
@@ -16,7 +16,6 @@ from slideline.files import atomic_path
 from slideline.study.local import disk_faults, set_aside
 
 STATE_FOLDER = ".download"
-_STREAMS = 8
 
 Sources = dict[str, tuple[Version, Entry]]
 """By the path that each file gets."""
@@ -28,7 +27,7 @@ def mirror(download: Path, part: str, list_sources: Callable[[], Sources]) -> in
         store = Store(download / STATE_FOLDER / part)
         contents = store.folder / "contents"
         # Listing under the lock keeps an older version from replacing a newer one.
-        with FileLock(store.folder / "lock"), ThreadPoolExecutor(_STREAMS) as threads:
+        with FileLock(store.folder / "lock"), ThreadPoolExecutor(STREAMS) as threads:
             wanted = list_sources()
             for path in wanted:
                 if ".." in path.replace("\\", "/").split("/"):

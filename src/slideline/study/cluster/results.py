@@ -14,7 +14,7 @@ from slideline.engine.site import VERSION_ANNOTATION
 from slideline.engine.store import Record
 from slideline.errors import SlidelineError
 from slideline.files import file_sha256
-from slideline.stages.layout import FOLDERS_FILE, output_folder
+from slideline.stages.layout import FOLDERS_FILE, MANIFEST_FILE, output_folder
 from slideline.study.backend import RESULTS
 from slideline.study.provenance import is_model_file
 from slideline.study.results import result_folders, result_paths
@@ -48,7 +48,15 @@ class Results:
                 return output, folder.rstrip("/") + path.removeprefix(target) or "/"
         return None
 
+    @cached_property
+    def _manifests(self) -> dict[str, bytes]:
+        """In one call, because a report's provenance wants every slide's."""
+        found = self._jobs["tissue"].output.read(f"/*/{MANIFEST_FILE}") if "tissue" in self._jobs else {}
+        return {f"/tissue{path}": content for path, content in found.items()}
+
     def read(self, path: str) -> bytes | None:
+        if path.startswith("/tissue/") and path.endswith(f"/{MANIFEST_FILE}"):
+            return self._manifests.get(path)
         located = self._locate(path)
         return located[0].read(located[1]).get(located[1]) if located else None
 

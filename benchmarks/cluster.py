@@ -1,0 +1,55 @@
+"""The verbs on a cluster, against the STAND-IN for pachd. It shows the client's cost and calls, not Pachyderm's."""
+
+import os
+import shutil
+
+from benchmarks.support import BUILD, SLIDELINE, print_table, timed_command
+from containers.build import NEEDS
+from slideline.files import write_json
+from tests.cluster.stand_in_pachd import StandInPachd
+
+HOME = BUILD / "cluster"
+COHORTS = (5, 200)
+
+
+def cohort(size: int) -> dict[str, str]:
+    home = HOME / str(size)
+    references = {name: f"registry.invalid/slideline/{name}:1" for name in NEEDS}
+    write_json(images := home / "images.json", {"format": 1, "version": "1", "images": references})
+    (slides := home / "slides").mkdir()
+    for number in range(size):
+        (slides / f"{number:04}.svs").write_text(f"A stand-in for slide {number}.")
+    pachd, copy = StandInPachd(home / "pachd"), home / "copy"
+    steps = {
+        "deploy": [pachd.address, "--images", images],
+        "add": [pachd.address, slides],
+        "run": [pachd.address],
+        "status": [pachd.address],
+        "logs": [pachd.address, "infer"],
+        "compare": [pachd.address],
+        "download": [pachd.address, copy],
+        "provenance": [copy / "results" / "main" / "report" / "0.txt"],
+        "remove": [pachd.address, "0000"],
+    }
+    costs = {}
+    try:
+        for verb, words in steps.items():
+            pachd.calls.clear()
+            costs[f"`{verb}`"] = f"{timed_command(*SLIDELINE, verb, *words).seconds:.1f} s, {len(pachd.calls)} calls"
+    finally:
+        pachd.stop()
+    return costs
+
+
+def main() -> None:
+    shutil.rmtree(HOME, ignore_errors=True)
+    # `deploy` and `status` would otherwise ask the Kubernetes cluster of whoever runs this.
+    os.environ["KUBECONFIG"] = str(HOME / "no-kubeconfig")
+    small, large = map(cohort, COHORTS)
+    header = ["", *(f"{size} stand-in slides" for size in COHORTS)]
+    print_table("Verbs against the stand-in for pachd", header, [[verb, small[verb], large[verb]] for verb in small])
+    shutil.rmtree(HOME)
+
+
+if __name__ == "__main__":
+    main()
