@@ -164,6 +164,27 @@ def test_a_student_learns_from_its_teacher_where_the_labels_are_wrong(tmp_path, 
     assert card.settings["taught_by"] == [load_model(teacher).facts]
 
 
+def test_a_model_can_keep_its_parent_and_give_their_mean(tmp_path, discs):
+    def train(mpp):
+        network = {"start_from": "default", "average_with_parent": True, "calibrate": False, "keep_shapes": False}
+        settings = NucleusTraining(
+            sources=[SOURCE], patches={"mpp": mpp}, augment={"crop_px": 96}, network=network, training={"steps": 1}
+        )
+        return train_nucleus_model("pair", settings, discs, tmp_path / "pair", tmp_path / "checkpoints")
+
+    with pytest.raises(SlidelineError, match=r"default: its 0\.5 µm pixels share no grid"):
+        train(0.23)
+    assert train(0.2).decoding["stride_px"] == 40
+    pair = load_model(tmp_path / "pair")
+    assert pair.facts["partner_sha256"] == load_model("default").facts["sha256"]
+
+    slide = Slide.from_array(tissue_picture(900, 300, np.mgrid[30:900:70, 30:300:70].reshape(2, -1).T), 0.25)
+    whole = Detector(slide, pair).nuclei_in().centres_px
+    pair.tile_px = 120
+    tiled = Detector(slide, pair).nuclei_in().centres_px
+    assert len(whole) > 40 and sorted(map(tuple, tiled)) == sorted(map(tuple, whole))
+
+
 def test_a_teacher_with_other_classes_or_a_test_patient_is_refused(tmp_path, discs):
     other_classes = NucleusTraining(sources=[SOURCE], network={"classes": ["a", "b"], "teachers": ["default"]})
     with pytest.raises(SlidelineError, match=r"default: it is a compact model of inflammatory.*remove `teachers`"):

@@ -8,8 +8,8 @@ from scipy import ndimage
 from slideline.datasets.patches import Evidence, Patch
 from slideline.models.card import ModelCard
 from slideline.nuclei.compact import layout
-from slideline.nuclei.compact.distillation import regridded
 from slideline.nuclei.compact.model import Model
+from slideline.nuclei.compact.regrid import regridded
 from slideline.nuclei.compact.targets import ALLOWED_CLASSES, targets
 from slideline.nuclei.outlines import trace
 
@@ -117,10 +117,25 @@ def test_a_nucleus_smaller_than_a_lymphocyte_needs_more_evidence_to_be_inflammat
     assert odds(lymphocyte_area_um2=20) == pytest.approx([0.5, 4, 4])
 
 
-def test_a_teachers_output_at_a_finer_pixel_size_is_brought_to_the_students():
-    ids = touching_nuclei()[:, 32:]
-    output = regridded(ideal_output(ids.repeat(2, 0).repeat(2, 1), [0, 0, 1, 0, 1]), len(ids) // 4)
+def test_output_at_a_finer_pixel_size_is_brought_to_a_coarser_grid():
+    ids = touching_nuclei()
+    output = regridded(ideal_output(ids.repeat(2, 0).repeat(2, 1), [0, 0, 1, 0, 1]), 24, 32)
     ideal = ideal_output(ids, [0, 0, 1, 0, 1])
     assert np.array_equal(output[..., : layout.CENTRE], ideal[..., : layout.CENTRE])
     assert np.allclose(output[..., layout.OFFSET_X : layout.CLASSES], ideal[..., layout.OFFSET_X : layout.CLASSES])
-    assert np.array_equal(output[..., layout.CLASSES :].argmax(axis=2), ideal[..., layout.CLASSES :].argmax(axis=2))
+    in_one_nucleus = np.ptp(ids.reshape(24, 4, 32, 4), axis=(1, 3)) == 0
+    assert np.array_equal(output[in_one_nucleus, layout.CLASSES :], ideal[in_one_nucleus, layout.CLASSES :])
+
+
+def test_a_partner_at_a_coarser_pixel_size_has_half_the_say():
+    def saying(kind):
+        return lambda window: ideal_output(window[0, ..., 0].repeat(2, 0).repeat(2, 1) // 128, [0, kind])[None]
+
+    window = np.zeros((40, 80, 3), np.uint8)
+    window[10:30, 20:40] = 255
+    pair = compact(saying(0))
+    pair.partner = compact(saying(1))
+    pair.partner.card.mpp = 0.625
+    found, probabilities = pair.decode(pair.infer(window), False)
+    assert np.array_equal(found, window[..., 0].repeat(2, 0).repeat(2, 1) // 128)
+    assert probabilities[1] == pytest.approx([0.5, 0.5], abs=0.06)

@@ -27,6 +27,8 @@ class ModelCard(BaseModel):
     """The architecture's own settings for turning output into results."""
     network_folder: str = "."
     """Where the network's files are, relative to the card."""
+    partner_folder: str | None = None
+    """A second model, relative to the card, whose output is averaged with this one's."""
     stain_range: dict[str, tuple[float, float]] = Field(default_factory=dict)
     data: list[dict[str, Any]] = Field(default_factory=list)
     settings: dict[str, Any] = Field(default_factory=dict)

@@ -43,6 +43,7 @@ class NucleusModel(ABC):
     def __init__(self, card: ModelCard, predict: Predict | None = None) -> None:
         self.card = card
         self.predict: Any = predict
+        self.partner: NucleusModel | None = None
         self.facts: dict[str, Any] = {"name": card.name}
 
     def input_region(self, window: Region) -> Region:
@@ -83,6 +84,9 @@ def load_model(name_or_folder: str | Path = "default", workers: int = 1, threads
             raise SlidelineError(f"{folder}: it has no {FLOAT_FILE}. Copy the whole model folder.")
         model.predict = network = Network(files, workers, threads, model.int8)
         model.facts |= {"sha256": file_sha256(network.path), "precision": network.precision, "device": network.device}
+    if card.partner_folder:
+        model.partner = load_model(folder / card.partner_folder, workers, threads)
+        model.facts["partner_sha256"] = model.partner.facts["sha256"]
     return model
 
 

@@ -22,6 +22,8 @@ class NetworkSettings(Settings):
     """A model to fine-tune, by name. It must have this architecture, width and classes, and may have fewer blocks."""
     keep_shapes: bool = True
     """Where the labels say nothing of shape, as around dots, learn the outlines that `start_from` draws."""
+    average_with_parent: bool = False
+    """Keep `start_from` in the new model, which then gives the mean of both networks."""
     teachers: tuple[str, ...] = ()
     """Compact models to distil, by name. They must have these classes, and may have any size and µm per pixel."""
     taught_share: float = Field(0.5, gt=0, le=1)
@@ -76,12 +78,14 @@ class NucleusTraining(Settings):
                 raise ValueError("`decoder_training` and `network.hovernet` need `network.architecture: hovernet`.")
         elif any(source.label_weights for source in self.sources):
             raise ValueError("`label_weights` needs `network.architecture: compact`.")
-        elif shape.teachers:
-            raise ValueError("`network.teachers` needs `network.architecture: compact`.")
+        elif shape.teachers or shape.average_with_parent:
+            raise ValueError("`teachers` and `average_with_parent` need `network.architecture: compact`.")
         elif crop_px != (nearest := shape.hovernet.nearest_input_px(crop_px)):
             raise ValueError(
                 f"HoVer-Net's {shape.hovernet.mode} mode cannot take `augment.crop_px` {crop_px}. Use {nearest}."
             )
+        if shape.average_with_parent and not shape.start_from:
+            raise ValueError("`network.average_with_parent` needs a model in `network.start_from`.")
         if shape.imagenet and not shape.start_from:
             if shape.width != IMAGENET_WIDTH:
                 raise ValueError(

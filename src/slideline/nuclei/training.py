@@ -1,38 +1,38 @@
 """From patch sets to a model folder."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from itertools import chain
 from math import ceil, prod
-from operator import gt
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 from numpy.random import Generator
 
 from slideline.cores import available_cores
-from slideline.datasets.shards import SPLIT_FILE, read_patches
-from slideline.errors import SlidelineError
-from slideline.files import file_sha256, read_json, value_sha256
+from slideline.datasets.shards import read_patches
 from slideline.models.card import ModelCard, find_model
 from slideline.models.export import export
 from slideline.models.runtime import Network
 from slideline.models.settings import TrainSettings
 from slideline.models.trainer import Batch, Scores, Task, Trained, fit
-from slideline.nuclei.model import NucleusModel, Predict, load_model, model_class
+from slideline.nuclei.compact.model import joint_geometry
+from slideline.nuclei.model import Predict, load_model, model_class
 from slideline.nuclei.recipe import Recipe
-from slideline.nuclei.settings import NetworkSettings, NucleusTraining
+from slideline.nuclei.settings import NucleusTraining
 from slideline.nuclei.training_batches import Batches, PatchSet
+from slideline.nuclei.training_card import new_card, shape_of
 from slideline.nuclei.validation import Validation
 from slideline.slides.quality import SAMPLE_MPP, stain_range
 
 INITIALISING_CROPS = 16
 QUANTISING_CROPS = 128
 STAIN_CROPS = 600
+PARENT_FOLDER = "parent"
 # Keeps the teachers' random draws apart from those that place a step's crops.
 TEACHING_STREAM = 1
 
@@ -55,7 +55,9 @@ def train_nucleus_model(
     parent = start_from or (find_model(shape.start_from, "nuclei") if shape.start_from else None)
     parent_card = ModelCard.load(parent) if parent else None
     teacher_models = [load_model(teacher, available_cores()) for teacher in teachers or shape.teachers]
-    card = _new_card(name, settings, recipe, sets, parent_card, teacher_models)
+    card = new_card(name, settings, recipe, sets, parent_card, teacher_models)
+    if parent_card and shape.average_with_parent:
+        card.decoding |= joint_geometry(card, parent_card)
     first = settings.decoder_training
     counts_epochs = settings.training.epochs or (first and first.epochs)
     epoch_crops = _epoch_crops(sets, recipe.geometry.get("output_px", settings.augment.crop_px)) if counts_epochs else 0
@@ -70,7 +72,7 @@ def train_nucleus_model(
     def initialise(network: keras.Model) -> None:
         sample = np.concatenate(images(INITIALISING_CROPS))  # which also refuses unusable labels early
         if parent and parent_card:
-            recipe.inherit(network, parent / parent_card.network_folder, _shape_of(parent_card))
+            recipe.inherit(network, parent / parent_card.network_folder, shape_of(parent_card))
         else:
             recipe.initialise(network, sample)
 
@@ -100,11 +102,15 @@ def train_nucleus_model(
     )
     card.stain_range = _widest(stain_range(unaugmented.images(0)), parent_card.stain_range if parent_card else {})
     card.hardware = trained.hardware
-    card.scores = {"validation": validation.scores(card, network)}
-    if parent:
-        before = load_model(parent)
+    model = model_class(card.architecture)(card, network)
+    before = load_model(parent) if parent else None
+    if parent and shape.average_with_parent:
+        shutil.copytree(parent, out / PARENT_FOLDER, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        card.partner_folder, model.partner = PARENT_FOLDER, before
+    card.scores = {"validation": validation.scores(model)}
+    if before:
         card.settings["started_from"] = before.facts
-        card.scores["validation_before"] = validation.scores(before.card, before.predict)
+        card.scores["validation_before"] = validation.scores(before)
     card.save(out)
     return card
 
@@ -116,7 +122,7 @@ def _epoch_crops(sets: Sequence[PatchSet], output_px: int) -> int:
 
 def _checkpoint_scores(recipe: Recipe, card: ModelCard, validation: Validation, network: keras.Model) -> Scores:
     if recipe.checkpoint_score is None:
-        return validation.scores(card, _eager(network))
+        return validation.scores(model_class(card.architecture)(card, _eager(network)))
     model = model_class(card.architecture)(
         card, lambda images: np.asarray(network.predict_on_batch(images), np.float32)
     )
@@ -157,77 +163,6 @@ def _continued(begun: Trained, task: Task, schedule: TrainSettings, seed: int, c
     trained = fit(task, schedule, seed, checkpoints)
     curves = [{"phase": phase, **row} for phase, run in enumerate((begun, trained), 1) for row in run.curves]
     return replace(trained, curves=curves)
-
-
-def _new_card(
-    name: str,
-    settings: NucleusTraining,
-    recipe: Recipe,
-    sets: Sequence[PatchSet],
-    parent: ModelCard | None,
-    teachers: Sequence[NucleusModel],
-) -> ModelCard:
-    shape = settings.network
-    if parent:
-        _refuse_other_shape(shape, parent)
-    for teacher_name, teacher in zip(shape.teachers, teachers, strict=True):
-        _refuse_other_kind(teacher_name, teacher.card, shape, "teachers")
-    data = [_describe(patch_set) for patch_set in sets] + (parent.data if parent else [])
-    for teacher in teachers:
-        data += [source for source in teacher.card.data if source not in data]
-    _refuse_leaks(data)
-    return ModelCard(
-        name=name,
-        task="nuclei",
-        architecture=shape.architecture,
-        classes=shape.classes,
-        mpp=settings.patches.mpp * recipe.shrink,
-        decoding=recipe.decoding | (parent.decoding if parent else {}) | shape.decoding | recipe.geometry,
-        data=data,
-        settings=settings.model_dump(mode="json", exclude={"network": {"licence", "known_failures"}}),
-        known_failures=shape.known_failures,
-        licence=shape.licence,
-    )
-
-
-def _shape_of(card: ModelCard) -> NetworkSettings:
-    return NetworkSettings(**card.settings.get("network", {}))
-
-
-def _refuse_other_kind(name: str | None, card: ModelCard, shape: NetworkSettings, setting: str) -> None:
-    if (card.architecture, card.classes) != (shape.architecture, shape.classes):
-        raise SlidelineError(
-            f"{name}: it is a {card.architecture} model of {', '.join(card.classes)}. "
-            f"Give the profile the same architecture and classes, or remove `{setting}`."
-        )
-
-
-def _refuse_other_shape(shape: NetworkSettings, parent: ModelCard) -> None:
-    _refuse_other_kind(shape.start_from, parent, shape, "start_from")
-    inherited = _shape_of(parent)
-    if inherited.width != shape.width or any(map(gt, inherited.blocks, shape.blocks)):
-        raise SlidelineError(
-            f"{shape.start_from}: it has width {inherited.width} and blocks {list(inherited.blocks)}. "
-            "Give the profile the same `network.width` and at least those `network.blocks`, or remove `start_from`."
-        )
-
-
-def _describe(patch_set: PatchSet) -> dict[str, Any]:
-    shards = [file_sha256(path) for path in sorted(patch_set.patches.glob("*.npz"))]
-    patients = read_json(patch_set.patches / SPLIT_FILE)["patients"]
-    return {"dataset": patch_set.source.dataset, "patches_sha256": value_sha256(shards), "patients": patients}
-
-
-def _refuse_leaks(data: Sequence[dict[str, Any]]) -> None:
-    """Public sets share TCGA patients, so one set's training images can be another's test patients."""
-    tested = {patient: source["dataset"] for source in data for patient in source["patients"]["test"]}
-    for source in data:
-        for patient in (*source["patients"]["train"], *source["patients"]["validation"]):
-            if patient in tested and (patient.startswith("TCGA-") or tested[patient] == source["dataset"]):
-                raise SlidelineError(
-                    f"{source['dataset']}: patient {patient} is in the test split of {tested[patient]}. "
-                    "List the patient under this source's `exclude_patients`."
-                )
 
 
 def _widest(

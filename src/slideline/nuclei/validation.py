@@ -13,7 +13,7 @@ import numpy as np
 from slideline.datasets.shards import read_validation
 from slideline.models.card import ModelCard
 from slideline.nuclei.evaluate import score_images
-from slideline.nuclei.model import Predict, model_class
+from slideline.nuclei.model import NucleusModel, Predict, model_class
 from slideline.nuclei.scoring import headline
 
 MAX_IMAGES_PER_SET = 200
@@ -26,9 +26,8 @@ class Validation:
         images = {name: list(islice(read_validation(path), MAX_IMAGES_PER_SET)) for name, path in patch_sets.items()}
         self.images = {name: found for name, found in images.items() if found}
 
-    def scores(self, card: ModelCard, predict: Predict, as_slides: bool = False) -> dict[str, float | None]:
+    def scores(self, model: NucleusModel, as_slides: bool = False) -> dict[str, float | None]:
         """Each set's headline scores, and "score": their mean over sets."""
-        model = model_class(card.architecture)(card, predict)
         by_set = {
             name: headline(score_images(model, ((image, "") for image in images), as_slides=as_slides))
             for name, images in self.images.items()
@@ -51,7 +50,8 @@ class Validation:
             # The present value comes first, so that a tie keeps it.
             trials = [card.model_copy(update={"decoding": card.decoding | {name: value}}) for value in values]
             trials = [card, *(trial for trial in trials if trial != card)]
-            card = max(trials, key=lambda trial: self.scores(trial, remembered, as_slides=True)["score"] or 0)
+            models = [model_class(card.architecture)(trial, remembered) for trial in trials]
+            card = max(models, key=lambda model: self.scores(model, as_slides=True)["score"] or 0).card
         return card
 
 

@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from functools import reduce
 from itertools import product
-from math import ceil
+from math import ceil, isclose
 from operator import iadd
 
+import cv2
 import numpy as np
 from pydantic import BaseModel
 
 from slideline.datasets.labelled import merged_class
+from slideline.errors import SlidelineError
 from slideline.models.card import ModelCard
 from slideline.nuclei.compact import layout
 from slideline.nuclei.compact.decode import decode
+from slideline.nuclei.compact.regrid import regridded
 from slideline.nuclei.model import NucleusModel, Predict
 
 VIEWS = list(product((False, True), repeat=3))
 SMALLNESS_POWER = 1.5
+MAX_STRIDE_PX = 128
 
 
 def halo_px(blocks: Sequence[int]) -> int:
@@ -43,10 +47,24 @@ class Decoding(BaseModel):
     views: int = 1
     """With 8, the mean over all flips and quarter turns."""
     halo_px: int = 56
+    stride_px: int = layout.STRIDE_PX
+
+
+def joint_geometry(card: ModelCard, partner: ModelCard) -> dict[str, int]:
+    """A stride and halo with which every window also suits the partner, at its own pixel size."""
+    own, other, zoom = Decoding(**card.decoding), Decoding(**partner.decoding), partner.mpp / card.mpp
+    for stride_px in range(layout.STRIDE_PX, MAX_STRIDE_PX + 1, layout.STRIDE_PX):
+        if isclose(strides := stride_px / zoom / other.stride_px, round(strides)):
+            halo_px = max(own.halo_px, round(other.halo_px * zoom))
+            return {"stride_px": stride_px, "halo_px": ceil(halo_px / stride_px) * stride_px}
+    raise SlidelineError(
+        f"{partner.name}: its {partner.mpp:g} µm pixels share no grid with this model's {card.mpp:g}. "
+        "Set `patches.mpp` so that the two are in a simple ratio, such as 4 to 5."
+    )
 
 
 class Model(NucleusModel):
-    stride_px = layout.STRIDE_PX
+    partner: "Model | None"
     label_scale = layout.LABEL_SCALE
     # With its halo a window stays under 1,024 px, a size at which the output's planes collide in the CPU's cache.
     tile_px = 896
@@ -54,11 +72,20 @@ class Model(NucleusModel):
     def __init__(self, card: ModelCard, predict: Predict | None = None) -> None:
         super().__init__(card, predict)
         self.decoding = Decoding(**card.decoding)
-        self.halo_px, self.min_area_um2 = self.decoding.halo_px, self.decoding.min_area_um2
+        self.halo_px, self.stride_px = self.decoding.halo_px, self.decoding.stride_px
+        self.min_area_um2 = self.decoding.min_area_um2
         self.class_odds = np.array([self.decoding.class_odds.get(name, 1) for name in card.classes])
         self._inflammatory = [merged_class(name) == "inflammatory" for name in card.classes]
 
     def infer(self, window: np.ndarray) -> np.ndarray:
+        output = self._mean_of_views(window)
+        if self.partner is None:
+            return output
+        size = [round(side * self.card.mpp / self.partner.card.mpp) for side in window.shape[1::-1]]
+        second = self.partner.infer(cv2.resize(window, size, interpolation=cv2.INTER_CUBIC))
+        return (output + regridded(second, *output.shape[:2])) / np.float32(2)
+
+    def _mean_of_views(self, window: np.ndarray) -> np.ndarray:
         if self.decoding.views == 1:
             return self.predict(window[None])[0]
         views = VIEWS[: self.decoding.views]

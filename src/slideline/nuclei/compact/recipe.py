@@ -35,7 +35,7 @@ def recipe(settings: NucleusTraining) -> Recipe:
         inherit=_deepened,
         shrink=layout.LABEL_SCALE,
         decoding=Decoding().model_dump(),
-        geometry={"halo_px": halo_px(shape.blocks)},
+        geometry={"halo_px": halo_px(shape.blocks), "stride_px": layout.STRIDE_PX},
         calibration_grid={
             "ridge_share": [0.15, 0.25, 0.4, 1],
             "peak_radius_px": [3, 4, 5],
