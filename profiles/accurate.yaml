@@ -1,7 +1,7 @@
-# The default network made twice as deep and trained further. It runs on eight flips and turns.
-# The shipped weights grew from the default of release 0.1.0, so a retraining will differ a little.
+# The default network made twice as deep, at finer pixels, and averaged with its parent.
+# The shipped model's parent is itself deep: it is the `accurate` of release 0.2.0. So a retraining will differ.
 extends: default
-seed: 1
+seed: 2
 sources:
   - dataset: consep
     weight: 0.6
@@ -25,13 +25,23 @@ sources:
     mpp: 0.25
     validation_fraction: 0
     exclude_patients: [TCGA-AC-A2FO]
+patches:
+  mpp: 0.2
+augment:
+  crop_px: 288
 network:
   start_from: default
   keep_shapes: false
+  average_with_parent: true
   blocks: [2, 2, 2]
   decoding:
     views: 8
+    # The default's thresholds, in the finer pixels.
+    peak_radius_px: 4
+    reach_px: 6
+    min_votes: 7.5
+    # On held-out colon, the rule for small nuclei loses inflammatory cells.
+    lymphocyte_area_um2: 0
 training:
-  steps: 12000
-  learning_rate: 0.001
-  checkpoint_steps: 2000
+  steps: 11000
+  learning_rate: 0.0008

@@ -1,4 +1,4 @@
-# The shipped nucleus model.
+# The shipped nucleus model's first round. `distilled` is its second.
 task: nuclei
 seed: 0
 sources:
@@ -34,13 +34,14 @@ network:
     peak_radius_px: 3
     min_confidence: 0.57
     foreground_logit: -0.15
-    # Validation patients then count 0.9 of the truth. Trials overcounted at held-out hospitals, so this is not raised.
+    # With these two, a trial counts about right at hospitals that were held out.
+    lymphocyte_area_um2: 20
     class_odds: {inflammatory: 1}
   licence: >-
     Research use only, non-commercial. MoNuSAC and MoNuSeg are CC BY-NC-SA 4.0, BRCA-M2C is BSD-3-Clause,
     CoNSeP's licence is unconfirmed, and the first weights are timm's ImageNet ResNet-18.
   known_failures:
-    - On breast tumours from other hospitals, it calls about 30% more cells inflammatory than pathologists dotted.
+    - On breast tumours from other hospitals, it calls 30 to 40% more cells inflammatory than pathologists dotted.
     - Small, dark epithelial nuclei, such as basal cells, can be called inflammatory, and squamous ones spindle.
     - The training sets disagree on what is inflammatory, so it calls more freely in colon than in other organs.
     - Crowded or overlapping tumour nuclei are merged or split.
