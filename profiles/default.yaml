@@ -44,7 +44,7 @@ network:
     - On breast tumours from other hospitals, it calls 30 to 40% more cells inflammatory than pathologists dotted.
     - Small, dark epithelial nuclei, such as basal cells, can be called inflammatory, and squamous ones spindle.
     - The training sets disagree on what is inflammatory, so it calls more freely in colon than in other organs.
-    - Crowded or overlapping tumour nuclei are merged or split.
+    - Crowded or overlapping tumour nuclei are merged or split, and large, pale ones often outlined only in part.
     - The class other, which is mostly dead cells, has few training examples and is seldom called.
     - It knows only H&E, and no typed nuclei from organs but colon, breast, kidney and prostate.
 training:
