@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from slideline.datasets.labelled import LabelledImage
 from slideline.datasets.patches import Patch
+from slideline.models.card import ModelCard
 from slideline.models.export import load_weights
 from slideline.nuclei.model import NucleusModel
 from slideline.nuclei.settings import NetworkSettings
@@ -33,6 +34,8 @@ class Recipe:
     geometry: dict[str, int] = field(default_factory=dict)
     """Decoder settings that follow from the network, which no profile or parent may change. `output_px` is the side
     of a crop's output, where that is not the crop's own."""
+    joint_geometry: Callable[[ModelCard, ModelCard], dict[str, int]] | None = None
+    """What takes the place of `geometry` when the first card's model is averaged with the second's."""
     inherit: Callable[[keras.Model, Path, NetworkSettings], None] = lambda network, folder, _: load_weights(
         network, folder
     )

@@ -20,7 +20,6 @@ from slideline.models.export import export
 from slideline.models.runtime import Network
 from slideline.models.settings import TrainSettings
 from slideline.models.trainer import Batch, Scores, Task, Trained, fit
-from slideline.nuclei.compact.model import joint_geometry
 from slideline.nuclei.model import Predict, load_model, model_class
 from slideline.nuclei.recipe import Recipe
 from slideline.nuclei.settings import NucleusTraining
@@ -52,12 +51,10 @@ def train_nucleus_model(
     """
     shape = settings.network
     recipe: Recipe = import_module(f"slideline.nuclei.{shape.architecture}.recipe").recipe(settings)
-    parent = start_from or (find_model(shape.start_from, "nuclei") if shape.start_from else None)
-    parent_card = ModelCard.load(parent) if parent else None
+    parent_folder = start_from or (find_model(shape.start_from, "nuclei") if shape.start_from else None)
+    parent = load_model(parent_folder) if parent_folder else None
     teacher_models = [load_model(teacher, available_cores()) for teacher in teachers or shape.teachers]
-    card = new_card(name, settings, recipe, sets, parent_card, teacher_models)
-    if parent_card and shape.average_with_parent:
-        card.decoding |= joint_geometry(card, parent_card)
+    card = new_card(name, settings, recipe, sets, parent.card if parent else None, teacher_models)
     first = settings.decoder_training
     counts_epochs = settings.training.epochs or (first and first.epochs)
     epoch_crops = _epoch_crops(sets, recipe.geometry.get("output_px", settings.augment.crop_px)) if counts_epochs else 0
@@ -71,14 +68,14 @@ def train_nucleus_model(
 
     def initialise(network: keras.Model) -> None:
         sample = np.concatenate(images(INITIALISING_CROPS))  # which also refuses unusable labels early
-        if parent and parent_card:
-            recipe.inherit(network, parent / parent_card.network_folder, shape_of(parent_card))
+        if parent and parent_folder:
+            recipe.inherit(network, parent_folder / parent.card.network_folder, shape_of(parent.card))
         else:
             recipe.initialise(network, sample)
 
     task = Task(recipe.build, recipe.loss, batches, initialise, partial(_checkpoint_scores, recipe, card, validation))
     if parent and recipe.with_parents_shapes and shape.keep_shapes:
-        task = _held_to_parent(task, load_model(parent).predict, recipe.with_parents_shapes)
+        task = _held_to_parent(task, parent.predict, recipe.with_parents_shapes)
     if teacher_models and recipe.teach:
         task = _taught(task, partial(recipe.teach, teacher_models, card.mpp), shape.taught_share, settings.seed)
         card.settings["taught_by"] = [teacher.facts for teacher in teacher_models]
@@ -100,17 +97,16 @@ def train_nucleus_model(
     unaugmented = Batches(
         sets, shape.classes, plain, round(SAMPLE_MPP / settings.patches.mpp) or 1, recipe.targets, STAIN_CROPS, 0
     )
-    card.stain_range = _widest(stain_range(unaugmented.images(0)), parent_card.stain_range if parent_card else {})
+    card.stain_range = _widest(stain_range(unaugmented.images(0)), parent.card.stain_range if parent else {})
     card.hardware = trained.hardware
     model = model_class(card.architecture)(card, network)
-    before = load_model(parent) if parent else None
-    if parent and shape.average_with_parent:
-        shutil.copytree(parent, out / PARENT_FOLDER, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        card.partner_folder, model.partner = PARENT_FOLDER, before
+    if parent_folder and shape.average_with_parent:
+        shutil.copytree(parent_folder, out / PARENT_FOLDER, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        card.partner_folder, model.partner = PARENT_FOLDER, parent
     card.scores = {"validation": validation.scores(model)}
-    if before:
-        card.settings["started_from"] = before.facts
-        card.scores["validation_before"] = validation.scores(before)
+    if parent:
+        card.settings["started_from"] = parent.facts
+        card.scores["validation_before"] = validation.scores(parent)
     card.save(out)
     return card
 

@@ -31,7 +31,7 @@ def new_card(
     for teacher in teachers:
         data += [source for source in teacher.card.data if source not in data]
     _refuse_leaks(data)
-    return ModelCard(
+    card = ModelCard(
         name=name,
         task="nuclei",
         architecture=shape.architecture,
@@ -43,6 +43,9 @@ def new_card(
         known_failures=shape.known_failures,
         licence=shape.licence,
     )
+    if parent and recipe.joint_geometry and shape.average_with_parent:
+        card.decoding |= recipe.joint_geometry(card, parent)
+    return card
 
 
 def shape_of(card: ModelCard) -> NetworkSettings:

@@ -12,7 +12,7 @@ from slideline.models.export import load_weights
 from slideline.models.resnet import calibrate
 from slideline.nuclei.compact import layout, network
 from slideline.nuclei.compact.distillation import teach
-from slideline.nuclei.compact.model import Decoding, halo_px
+from slideline.nuclei.compact.model import Decoding, halo_px, joint_geometry
 from slideline.nuclei.compact.targets import targets, with_parents_shapes
 from slideline.nuclei.recipe import Recipe
 from slideline.nuclei.settings import NetworkSettings, NucleusTraining
@@ -36,6 +36,7 @@ def recipe(settings: NucleusTraining) -> Recipe:
         shrink=layout.LABEL_SCALE,
         decoding=Decoding().model_dump(),
         geometry={"halo_px": halo_px(shape.blocks), "stride_px": layout.STRIDE_PX},
+        joint_geometry=joint_geometry,
         calibration_grid={
             "ridge_share": [0.15, 0.25, 0.4, 1],
             "peak_radius_px": [3, 4, 5],
