@@ -3,10 +3,10 @@
 import os
 import shutil
 
+from benchmarks.stand_in import write_slides
 from benchmarks.support import BUILD, SLIDELINE, print_table, timed_command
-from containers.build import NEEDS
-from slideline.files import write_json
 from tests.cluster.stand_in_pachd import StandInPachd
+from tests.cluster.support import absent_images
 
 HOME = BUILD / "cluster"
 COHORTS = (5, 200)
@@ -14,11 +14,8 @@ COHORTS = (5, 200)
 
 def cohort(size: int) -> dict[str, str]:
     home = HOME / str(size)
-    references = {name: f"registry.invalid/slideline/{name}:1" for name in NEEDS}
-    write_json(images := home / "images.json", {"format": 1, "version": "1", "images": references})
-    (slides := home / "slides").mkdir()
-    for number in range(size):
-        (slides / f"{number:04}.svs").write_text(f"A stand-in for slide {number}.")
+    write_slides(slides := home / "slides", size)
+    images = absent_images(home)
     pachd, copy = StandInPachd(home / "pachd"), home / "copy"
     steps = {
         "deploy": [pachd.address, "--images", images],

@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Callable
 
-from benchmarks.stand_in import stand_in
+from benchmarks.stand_in import stand_in, write_slides
 from benchmarks.support import BUILD, SLIDELINE, mosaic_slide, print_table, timed_command
 from slideline.engine.store import Store
 from slideline.study import Study
@@ -35,11 +35,8 @@ def against_count() -> None:
 
 
 def cohort(size: int) -> list[str]:
-    files, folder = HOME / f"files-{size}", HOME / f"study-{size}"
-    files.mkdir(parents=True)
-    for number in range(size + 1):
-        (files / f"{number:04}.svs").write_text(f"A stand-in for slide {number}.")
-    *slides, extra = sorted(files.iterdir())
+    folder = HOME / f"study-{size}"
+    *slides, extra = write_slides(HOME / f"files-{size}", size + 1)
     Study.create(folder)
     study = Study(LocalBackend(folder, launch=stand_in))
     add = _seconds(study.add, slides)

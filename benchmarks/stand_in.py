@@ -19,3 +19,12 @@ def stand_in(task: Task, pfs: Path) -> None:
     out.mkdir(parents=True)
     for number in range(FILES.get(task.spec.name, 1)):
         (out / f"{number}.txt").write_text(f"{number} {digest}")
+
+
+def write_slides(folder: Path, count: int) -> list[Path]:
+    """Files that only the stand-in stages can take for slides."""
+    folder.mkdir(parents=True)
+    slides = [folder / f"{number:04}.svs" for number in range(count)]
+    for number, slide in enumerate(slides):
+        slide.write_text(f"A stand-in for slide {number}.")
+    return slides

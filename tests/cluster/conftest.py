@@ -1,10 +1,7 @@
-import json
-from pathlib import Path
-
 import pytest
 
-from containers.build import NEEDS
 from tests.cluster.stand_in_pachd import StandInPachd
+from tests.cluster.support import absent_images
 
 
 @pytest.fixture(autouse=True)
@@ -14,10 +11,7 @@ def no_cluster_of_the_users(monkeypatch, tmp_path):
 
 @pytest.fixture
 def images(tmp_path):
-    """A list of images that do not exist."""
-    references = {name: f"registry.invalid/slideline/{name}:1111" for name in NEEDS}
-    Path(tmp_path, "images.json").write_text(json.dumps({"format": 1, "version": "1.2.3", "images": references}))
-    return tmp_path / "images.json"
+    return absent_images(tmp_path)
 
 
 @pytest.fixture

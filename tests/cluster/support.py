@@ -1,3 +1,4 @@
+import json
 import secrets
 import socket
 from contextlib import suppress
@@ -8,6 +9,7 @@ import numpy as np
 import tifffile
 from typer.testing import CliRunner
 
+from containers.build import NEEDS
 from slideline.cli.app import app
 from tests.study.support import write
 
@@ -25,6 +27,13 @@ training: {{steps: 6, checkpoint_steps: 6, batch_size: 2}}
 def cli(*arguments):
     """A command in this process. A SlidelineError is raised, as `main` would print it."""
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def absent_images(folder):
+    """A list of images that do not exist."""
+    references = {name: f"registry.invalid/slideline/{name}:1111" for name in NEEDS}
+    Path(folder, "images.json").write_text(json.dumps({"format": 1, "version": "1.2.3", "images": references}))
+    return folder / "images.json"
 
 
 def draw_nuclei(width_px, height_px, seed):
