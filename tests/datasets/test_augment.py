@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from slideline.datasets.augment import STORED_PREFIX, CropSampler, write_augmented
 from slideline.datasets.colour import POLICIES
 from slideline.datasets.labelled import LabelledImage
-from slideline.datasets.patches import FIRST_LABEL_ID, cut_patches
+from slideline.datasets.patches import FIRST_LABEL_ID, Evidence, cut_patches
 from slideline.datasets.settings import AugmentSettings, PatchSettings, Source
 from slideline.datasets.shards import read_patches, write_shards
 from slideline.errors import SlidelineError
@@ -39,6 +41,24 @@ def test_crops_are_seeded_and_labels_move_with_the_image(patches, policy, shrink
         dark = np.argwhere(red < (red.min() + np.median(red)) / 2)
         label = np.argwhere(crop.ids == FIRST_LABEL_ID)
         assert (dark.mean(axis=0) + 0.5) * shrink == pytest.approx(label.mean(axis=0) + 0.5, abs=0.7)
+
+
+@pytest.mark.parametrize(
+    "kind, setting, softens",
+    [("instances", "coarse_share", True), ("instances", "rough_share", False), ("dots", "rough_share", True)],
+)
+def test_crops_are_softened_but_outlined_ones_never_roughened(patches, kind, setting, softens):
+    (patch,) = patches
+    noisy = replace(patch, image=np.random.default_rng(0).integers(64, 192, patch.image.shape, np.uint8))
+    if kind == "dots":
+        noisy = replace(noisy, evidence=np.minimum(patch.evidence, Evidence.DOT))
+
+    def detail(share):
+        sampler = CropSampler([noisy], AugmentSettings(crop_px=96, **{setting: share}))
+        crops = [sampler.draw(np.random.default_rng(seed)).image for seed in range(40)]
+        return np.abs(np.diff(np.array(crops, float), axis=1)).mean()
+
+    assert detail(1) < 0.7 * detail(0) if softens else detail(1) == detail(0)
 
 
 def test_stored_copies_do_not_depend_on_the_number_of_cores(patches, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import cv2
 import keras
@@ -164,6 +165,25 @@ def test_a_student_learns_from_its_teacher_where_the_labels_are_wrong(tmp_path, 
     assert card.settings["taught_by"] == [load_model(teacher).facts]
 
 
+def test_teachers_are_never_shown_rough_crops(tmp_path, discs, monkeypatch):
+    # Outlines of whole cells say nothing of the nucleus's shape, so these crops may be roughened.
+    cells = Source(dataset="discs", mpp=0.25, class_names=("macrophage",), classes={"macrophage": ("other",)})
+    extract_patches(tmp_path / "discs", cells, NucleusTraining(sources=[cells]).patches, tmp_path / "cells")
+
+    def first_batch(rough_share, **network):
+        settings = NucleusTraining(
+            sources=[cells], augment={"crop_px": 96, "rough_share": rough_share}, network=network
+        )
+        monkeypatch.setattr("slideline.nuclei.training.fit", fitting := Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            train_nucleus_model("x", settings, [PatchSet(cells, tmp_path / "cells")], tmp_path / "x", tmp_path)
+        return fitting.call_args.args[0].batch(0)
+
+    assert not np.array_equal(first_batch(0)[0], first_batch(1)[0])
+    taught = {"teachers": ["default"], "taught_share": 1}
+    assert all(map(np.array_equal, first_batch(0, **taught), first_batch(1, **taught)))
+
+
 def test_a_model_can_keep_its_parent_and_give_their_mean(tmp_path, discs):
     def train(mpp):
         network = {"start_from": "default", "average_with_parent": True, "calibrate": False, "keep_shapes": False}
@@ -183,6 +203,33 @@ def test_a_model_can_keep_its_parent_and_give_their_mean(tmp_path, discs):
     pair.tile_px = 120
     tiled = Detector(slide, pair).nuclei_in().centres_px
     assert len(whole) > 40 and sorted(map(tuple, tiled)) == sorted(map(tuple, whole))
+
+
+def test_a_fine_network_starts_afresh_beside_a_coarse_parent(tmp_path, discs):
+    def train(name, parent, steps, **more):
+        network = {"width": 16, "imagenet": False, "calibrate": False, "start_from": str(parent)} | more
+        schedule = {"steps": steps, "learning_rate": 0.01}
+        settings = NucleusTraining(sources=[SOURCE], augment={"crop_px": 96}, network=network, training=schedule)
+        return train_nucleus_model(name, settings, discs, tmp_path / name, tmp_path / f"{name}-checkpoints")
+
+    with pytest.raises(SlidelineError, match=r"default: its network reads coarser pixels.*fine_input: false"):
+        train("x", "default", 1, fine_input=True)
+    assert train("pair", "default", 150, fine_input=True, average_with_parent=True).mpp == 0.25
+    with pytest.raises(SlidelineError, match=r"pair: its network reads finer pixels.*fine_input: true"):
+        train("x", tmp_path / "pair", 1)
+
+    centres = np.mgrid[30:900:70, 30:300:70].reshape(2, -1).T
+    slide = Slide.from_array(tissue_picture(900, 300, centres, radius=12), 0.25)
+    pair = load_model(tmp_path / "pair")
+    whole = Detector(slide, pair).nuclei_in().centres_px
+    pair.tile_px = 240
+    assert sorted(map(tuple, Detector(slide, pair).nuclei_in().centres_px)) == sorted(map(tuple, whole))
+
+    pair.partner = None
+    alone = Detector(slide, pair).nuclei_in()
+    assert len(alone) == len(centres)
+    assert np.linalg.norm(alone.centres_px[:, None] - centres, axis=2).min(axis=0).max() < 2
+    assert np.median(alone.areas_um2) == pytest.approx(np.pi * 3**2, rel=0.15)
 
 
 def test_a_teacher_with_other_classes_or_a_test_patient_is_refused(tmp_path, discs):

@@ -21,6 +21,9 @@ from slideline.files import atomic_path, write_json
 
 SCALE_RANGE = (0.8, 1.2)
 MAX_SHEAR_DEGREES = 5
+ROUGH_SCALE_RANGE = (0.78, 1)
+# Of a Gaussian, in patch pixels. A slide that is blurred more is flagged.
+ROUGH_BLUR_RANGE_PX = (0.8, 2.6)
 STORED_PREFIX = "augmented"
 PREVIEW_GRID = (4, 6)
 
@@ -39,14 +42,26 @@ class CropSampler:
 
     def draw(self, random: Generator) -> Patch:
         patch, centre = self._place(random)
-        side = self.settings.crop_px
-        linear = np.eye(2) if self.settings.policy == "none" else random_linear_map(random)
+        side, plain = self.settings.crop_px, self.settings.policy == "none"
+
+        def happens(share: float) -> bool:
+            return share > 0 and not plain and random.random() < share
+
+        linear = np.eye(2) if plain else random_linear_map(random)
+        # Shrunk or blurred, a tumour nucleus looks like a lymphocyte. Outlines learn better from sharp crops.
+        rough_share = 0 if Evidence.OUTLINE in patch.evidence else self.settings.rough_share
+        if happens(rough_share):
+            linear /= random.uniform(*ROUGH_SCALE_RANGE)
         to_patch = np.c_[linear, np.round(centre) + 0.5 - linear @ np.full(2, (side - 1) / 2)]
         inverse, size = cv2.WARP_INVERSE_MAP, (side, side)
         image = cv2.warpAffine(patch.image, to_patch, size, None, cv2.INTER_LINEAR | inverse, cv2.BORDER_REFLECT)
         ids = cv2.warpAffine(
             patch.ids, to_patch, size, None, cv2.INTER_NEAREST | inverse, cv2.BORDER_CONSTANT, (IGNORED_ID,)
         )
+        if happens(rough_share):
+            image = cv2.GaussianBlur(image, (0, 0), random.uniform(*ROUGH_BLUR_RANGE_PX))
+        if happens(self.settings.coarse_share):
+            image = cv2.resize(shrunk(image, 2), size, interpolation=cv2.INTER_CUBIC)
         return replace(patch, image=POLICIES[self.settings.policy](shrunk(image, self.shrink), random), ids=ids)
 
     def _place(self, random: Generator) -> tuple[Patch, np.ndarray]:

@@ -55,5 +55,9 @@ class AugmentSettings(Settings):
     """The share of crops placed on a nucleus, with rare classes favoured. The rest fall anywhere."""
     edge_margin: float = Field(0.4, ge=0, le=0.5)
     """How near a crop's centre may come to the edge of its image, as a share of `crop_px`."""
+    coarse_share: float = Field(0, ge=0, le=1)
+    """The share of crops that are halved and enlarged again, as if scanned at half the magnification."""
+    rough_share: float = Field(0, ge=0, le=1)
+    """Of the crops without outlines, the share that is shrunk further, and the share that is blurred further."""
     copies: int = Field(0, ge=0)
     """How many augmented copies of the set to store and train on. With 0, training draws fresh ones."""

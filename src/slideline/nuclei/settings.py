@@ -32,6 +32,8 @@ class NetworkSettings(Settings):
     """Channels of the network's first stage. ImageNet weights need 64."""
     blocks: tuple[Literal[1, 2], Literal[1, 2], Literal[1, 2]] = (1, 1, 1)
     """Residual blocks in each of the compact network's stages."""
+    fine_input: bool = False
+    """The compact network reads pixels of `patches.mpp`, not of twice that size. No coarse parent's weights fit it."""
     hovernet: HoverNetSettings = HoverNetSettings()
     calibrate: bool | Literal["classes"] = True
     """Choose the decoding thresholds and the inflammatory class's odds on validation data, or only those odds."""
@@ -78,15 +80,16 @@ class NucleusTraining(Settings):
                 raise ValueError("`decoder_training` and `network.hovernet` need `network.architecture: hovernet`.")
         elif any(source.label_weights for source in self.sources):
             raise ValueError("`label_weights` needs `network.architecture: compact`.")
-        elif shape.teachers or shape.average_with_parent:
-            raise ValueError("`teachers` and `average_with_parent` need `network.architecture: compact`.")
+        elif shape.teachers or shape.average_with_parent or shape.fine_input:
+            raise ValueError("`teachers`, `average_with_parent` and `fine_input` need `network.architecture: compact`.")
         elif crop_px != (nearest := shape.hovernet.nearest_input_px(crop_px)):
             raise ValueError(
                 f"HoVer-Net's {shape.hovernet.mode} mode cannot take `augment.crop_px` {crop_px}. Use {nearest}."
             )
         if shape.average_with_parent and not shape.start_from:
             raise ValueError("`network.average_with_parent` needs a model in `network.start_from`.")
-        if shape.imagenet and not shape.start_from:
+        may_start_afresh = not shape.start_from or (shape.fine_input and shape.average_with_parent)
+        if shape.imagenet and may_start_afresh:
             if shape.width != IMAGENET_WIDTH:
                 raise ValueError(
                     f"ImageNet weights need network.width {IMAGENET_WIDTH}. Set that, or `imagenet: false`."

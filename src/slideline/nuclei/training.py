@@ -8,6 +8,7 @@ from importlib import import_module
 from itertools import chain
 from math import ceil, prod
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -24,7 +25,7 @@ from slideline.nuclei.model import Predict, load_model, model_class
 from slideline.nuclei.recipe import Recipe
 from slideline.nuclei.settings import NucleusTraining
 from slideline.nuclei.training_batches import Batches, PatchSet
-from slideline.nuclei.training_card import new_card, shape_of
+from slideline.nuclei.training_card import new_card, only_joins_the_mean, shape_of
 from slideline.nuclei.validation import Validation
 from slideline.slides.quality import SAMPLE_MPP, stain_range
 
@@ -55,12 +56,17 @@ def train_nucleus_model(
     parent = load_model(parent_folder) if parent_folder else None
     teacher_models = [load_model(teacher, available_cores()) for teacher in teachers or shape.teachers]
     card = new_card(name, settings, recipe, sets, parent.card if parent else None, teacher_models)
+    inherits = parent and not only_joins_the_mean(parent.card, shape)
     first = settings.decoder_training
     counts_epochs = settings.training.epochs or (first and first.epochs)
     epoch_crops = _epoch_crops(sets, recipe.geometry.get("output_px", settings.augment.crop_px)) if counts_epochs else 0
     schedule = settings.training.in_steps(epoch_crops)
-    batches_of = partial(Batches, sets, shape.classes, settings.augment, recipe.shrink, recipe.targets)
-    batches = batches_of(schedule.batch_size, settings.seed)
+
+    def batches_of(size: int, seed: int = settings.seed, shrink: int = recipe.shrink, **changes: Any) -> Batches:
+        augment = settings.augment.model_copy(update=changes)
+        return Batches(sets, shape.classes, augment, shrink, recipe.targets, size, seed)
+
+    batches = batches_of(schedule.batch_size)
     validation = Validation({patch_set.source.dataset: patch_set.patches for patch_set in sets})
 
     def images(crops: int) -> list[np.ndarray]:
@@ -68,16 +74,19 @@ def train_nucleus_model(
 
     def initialise(network: keras.Model) -> None:
         sample = np.concatenate(images(INITIALISING_CROPS))  # which also refuses unusable labels early
-        if parent and parent_folder:
+        if inherits and parent and parent_folder:
             recipe.inherit(network, parent_folder / parent.card.network_folder, shape_of(parent.card))
         else:
             recipe.initialise(network, sample)
 
     task = Task(recipe.build, recipe.loss, batches, initialise, partial(_checkpoint_scores, recipe, card, validation))
-    if parent and recipe.with_parents_shapes and shape.keep_shapes:
+    if inherits and parent and recipe.with_parents_shapes and shape.keep_shapes:
         task = _held_to_parent(task, parent.predict, recipe.with_parents_shapes)
     if teacher_models and recipe.teach:
-        task = _taught(task, partial(recipe.teach, teacher_models, card.mpp), shape.taught_share, settings.seed)
+        # On rough crops, teachers would pass on the false calls that those crops are there to unlearn.
+        lessons = batches_of(schedule.batch_size, rough_share=0).images if settings.augment.rough_share else None
+        teach = partial(recipe.teach, teacher_models, card.mpp)
+        task = _taught(task, teach, lessons, shape.taught_share, settings.seed)
         card.settings["taught_by"] = [teacher.facts for teacher in teacher_models]
     if first and recipe.freeze_encoder:
         # Another seed, or both phases would see the same crops.
@@ -93,10 +102,7 @@ def train_nucleus_model(
         free = {"class_odds"} if shape.calibrate == "classes" else recipe.calibration_grid.keys() - shape.decoding
         grid = {setting: values for setting, values in recipe.calibration_grid.items() if setting in free}
         card = validation.calibrated(card, network, grid)
-    plain = settings.augment.model_copy(update={"policy": "none", "copies": 0})
-    unaugmented = Batches(
-        sets, shape.classes, plain, round(SAMPLE_MPP / settings.patches.mpp) or 1, recipe.targets, STAIN_CROPS, 0
-    )
+    unaugmented = batches_of(STAIN_CROPS, 0, round(SAMPLE_MPP / settings.patches.mpp) or 1, policy="none", copies=0)
     card.stain_range = _widest(stain_range(unaugmented.images(0)), parent.card.stain_range if parent else {})
     card.hardware = trained.hardware
     model = model_class(card.architecture)(card, network)
@@ -133,11 +139,21 @@ def _held_to_parent(task: Task, parent: Predict, complete: Callable[[np.ndarray,
     return replace(task, batch=batch)
 
 
-def _taught(task: Task, teach: Callable[[np.ndarray, np.ndarray, Generator], None], share: float, seed: int) -> Task:
+def _taught(
+    task: Task,
+    teach: Callable[[np.ndarray, np.ndarray, Generator], None],
+    lessons: Callable[[int], list[np.ndarray]] | None,
+    share: float,
+    seed: int,
+) -> Task:
+    """`lessons` gives a step's images for the teachers, where those are not the batch's own."""
+
     def batch(step: int) -> Batch:
         images, targets = task.batch(step)
+        shown = lessons(step) if lessons else images
         random = np.random.default_rng([seed, step, TEACHING_STREAM])
         for crop in np.flatnonzero(random.random(len(images)) < share):
+            images[crop] = shown[crop]
             teach(images[crop], targets[crop], random)
         return images, targets
 

@@ -52,6 +52,11 @@ def shape_of(card: ModelCard) -> NetworkSettings:
     return NetworkSettings(**card.settings.get("network", {}))
 
 
+def only_joins_the_mean(parent: ModelCard, shape: NetworkSettings) -> bool:
+    """A fine network that is averaged with a coarse parent takes none of its weights."""
+    return shape.average_with_parent and shape.fine_input and not shape_of(parent).fine_input
+
+
 def _refuse_other_kind(name: str | None, card: ModelCard, shape: NetworkSettings, setting: str) -> None:
     if (card.architecture, card.classes) != (shape.architecture, shape.classes):
         raise SlidelineError(
@@ -63,6 +68,13 @@ def _refuse_other_kind(name: str | None, card: ModelCard, shape: NetworkSettings
 def _refuse_other_shape(shape: NetworkSettings, parent: ModelCard) -> None:
     _refuse_other_kind(shape.start_from, parent, shape, "start_from")
     inherited = shape_of(parent)
+    if only_joins_the_mean(parent, shape):
+        return
+    if inherited.fine_input != shape.fine_input:
+        raise SlidelineError(
+            f"{shape.start_from}: its network reads {'finer' if inherited.fine_input else 'coarser'} pixels. "
+            f"Set `network.fine_input: {str(inherited.fine_input).lower()}`, or remove `start_from`."
+        )
     if inherited.width != shape.width or any(map(gt, inherited.blocks, shape.blocks)):
         raise SlidelineError(
             f"{shape.start_from}: it has width {inherited.width} and blocks {list(inherited.blocks)}. "

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy.special import expit, softmax
@@ -21,8 +20,7 @@ def teach(teachers: Sequence[Model], mpp: float, image: np.ndarray, packed: np.n
     teacher = teachers[int(random.integers(len(teachers)))]
     while teacher.partner and random.random() < 0.5:
         teacher = teacher.partner
-    side = layout.STRIDE_PX * max(1, round(len(image) * mpp / teacher.card.mpp / layout.STRIDE_PX))
-    window = cv2.resize(image.astype(np.uint8), (side, side), interpolation=cv2.INTER_CUBIC)
+    window = teacher.resampled(image.astype(np.uint8), mpp)
     output = regridded(teacher.view(window, *VIEWS[random.integers(len(VIEWS))]), *packed.shape[:2])
     packed[:] = 0
     with_parents_shapes(packed, output)

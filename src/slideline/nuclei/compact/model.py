@@ -5,6 +5,7 @@ from functools import reduce
 from itertools import product
 from math import ceil, isclose
 from operator import iadd
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -48,14 +49,16 @@ class Decoding(BaseModel):
     """With 8, the mean over all flips and quarter turns."""
     halo_px: int = 56
     stride_px: int = layout.STRIDE_PX
+    zoom: Literal[1, 2] = 1
+    """With 2, the input is as fine as the labels. The halo and stride count its pixels; other settings, pairs."""
 
 
 def joint_geometry(card: ModelCard, partner: ModelCard) -> dict[str, int]:
     """A stride and halo with which every window also suits the partner, at its own pixel size."""
-    own, other, zoom = Decoding(**card.decoding), Decoding(**partner.decoding), partner.mpp / card.mpp
-    for stride_px in range(layout.STRIDE_PX, MAX_STRIDE_PX + 1, layout.STRIDE_PX):
-        if isclose(strides := stride_px / zoom / other.stride_px, round(strides)):
-            halo_px = max(own.halo_px, round(other.halo_px * zoom))
+    own, other, scale = Decoding(**card.decoding), Decoding(**partner.decoding), partner.mpp / card.mpp
+    for stride_px in range(own.stride_px, MAX_STRIDE_PX * own.zoom + 1, own.stride_px):
+        if isclose(strides := stride_px / scale / other.stride_px, round(strides)):
+            halo_px = max(own.halo_px, round(other.halo_px * scale))
             return {"stride_px": stride_px, "halo_px": ceil(halo_px / stride_px) * stride_px}
     raise SlidelineError(
         f"{partner.name}: its {partner.mpp:g} µm pixels share no grid with this model's {card.mpp:g}. "
@@ -65,7 +68,6 @@ def joint_geometry(card: ModelCard, partner: ModelCard) -> dict[str, int]:
 
 class Model(NucleusModel):
     partner: "Model | None"
-    label_scale = layout.LABEL_SCALE
     # With its halo a window stays under 1,024 px, a size at which the output's planes collide in the CPU's cache.
     tile_px = 896
 
@@ -73,6 +75,7 @@ class Model(NucleusModel):
         super().__init__(card, predict)
         self.decoding = Decoding(**card.decoding)
         self.halo_px, self.stride_px = self.decoding.halo_px, self.decoding.stride_px
+        self.label_scale, self.tile_px = layout.LABEL_SCALE // self.decoding.zoom, self.tile_px * self.decoding.zoom
         self.min_area_um2 = self.decoding.min_area_um2
         self.class_odds = np.array([self.decoding.class_odds.get(name, 1) for name in card.classes])
         self._inflammatory = [merged_class(name) == "inflammatory" for name in card.classes]
@@ -81,9 +84,14 @@ class Model(NucleusModel):
         output = self._mean_of_views(window)
         if self.partner is None:
             return output
-        size = [round(side * self.card.mpp / self.partner.card.mpp) for side in window.shape[1::-1]]
-        second = self.partner.infer(cv2.resize(window, size, interpolation=cv2.INTER_CUBIC))
+        second = self.partner.infer(self.partner.resampled(window, self.card.mpp))
         return (output + regridded(second, *output.shape[:2])) / np.float32(2)
+
+    def resampled(self, window: np.ndarray, mpp: float) -> np.ndarray:
+        """A window of `mpp` pixels in this model's, to the nearest size that its network takes."""
+        scale, stride = mpp / self.card.mpp, layout.STRIDE_PX * self.decoding.zoom
+        size = [stride * max(1, round(side * scale / stride)) for side in window.shape[1::-1]]
+        return cv2.resize(window, size, interpolation=cv2.INTER_AREA if scale <= 0.5 else cv2.INTER_CUBIC)
 
     def _mean_of_views(self, window: np.ndarray) -> np.ndarray:
         if self.decoding.views == 1:
@@ -105,7 +113,7 @@ class Model(NucleusModel):
         )
         probabilities *= self.class_odds
         if rules.lymphocyte_area_um2:
-            fullness = np.minimum(1, areas_px * self.card.mpp**2 / rules.lymphocyte_area_um2)
+            fullness = np.minimum(1, areas_px * (self.card.mpp * rules.zoom) ** 2 / rules.lymphocyte_area_um2)
             probabilities[:, self._inflammatory] *= fullness[:, None] ** SMALLNESS_POWER
         return ids, probabilities / probabilities.sum(axis=1, keepdims=True)
 

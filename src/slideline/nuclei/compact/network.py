@@ -16,9 +16,12 @@ CLASS_LOSS = 1.0
 TAUGHT_CLASS_LOSS = 1.5 * target.TEMPERATURE**2
 
 
-def build(classes: int, blocks: Sequence[int], width: int) -> keras.Model:
+def build(classes: int, blocks: Sequence[int], width: int, fine_input: bool = False) -> keras.Model:
     image = keras.Input((None, None, 3), name="image")
-    _, fine, middle, coarse = trunk(image, blocks, width, pool=False)
+    stem, fine, middle, coarse = trunk(image, blocks, width, pool=fine_input)
+    if fine_input:
+        # Pooling forgets where in a cell an edge lies.
+        fine = layers.Concatenate()([fine, layers.Conv2D(width // 2, 2, 2, activation="relu6", name="edges")(stem)])
     context = merge(coarse, middle, width * 3 // 2, "middle")
     detail = convolve(merge(context, fine, width, "fine"), width, 3, "refine")
     small = keras.initializers.RandomNormal(stddev=0.01)

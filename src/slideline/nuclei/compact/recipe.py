@@ -25,17 +25,18 @@ def recipe(settings: NucleusTraining) -> Recipe:
             f"The profile's augment.crop_px does not suit the compact network. Use a multiple of {multiple}."
         )
     inflammatory = [name for name in shape.classes if merged_class(name) == "inflammatory"]
+    zoom = layout.LABEL_SCALE if shape.fine_input else 1
     return Recipe(
-        build=partial(network.build, len(shape.classes), shape.blocks, shape.width),
+        build=partial(network.build, len(shape.classes), shape.blocks, shape.width, shape.fine_input),
         loss=network.loss,
         targets=targets,
         with_parents_shapes=with_parents_shapes,
         teach=teach,
         initialise=partial(calibrate, imagenet=shape.imagenet),
         inherit=_deepened,
-        shrink=layout.LABEL_SCALE,
+        shrink=layout.LABEL_SCALE // zoom,
         decoding=Decoding().model_dump(),
-        geometry={"halo_px": halo_px(shape.blocks), "stride_px": layout.STRIDE_PX},
+        geometry={"halo_px": halo_px(shape.blocks) * zoom, "stride_px": layout.STRIDE_PX * zoom, "zoom": zoom},
         joint_geometry=joint_geometry,
         calibration_grid={
             "ridge_share": [0.15, 0.25, 0.4, 1],
@@ -49,7 +50,7 @@ def recipe(settings: NucleusTraining) -> Recipe:
 
 def _deepened(child: keras.Model, folder: Path, shape: NetworkSettings) -> None:
     """Blocks that the parent lacks add nothing at first, so the child starts with its parent's output."""
-    parent = network.build(len(shape.classes), shape.blocks, shape.width)
+    parent = network.build(len(shape.classes), shape.blocks, shape.width, shape.fine_input)
     load_weights(parent, folder)
     inherited = {layer.name: layer.get_weights() for layer in parent.layers if layer.weights}
     for layer in child.layers:
