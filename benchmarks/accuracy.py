@@ -32,14 +32,15 @@ def jpeg_70(image: np.ndarray) -> np.ndarray:
     return np.asarray(Image.open(encoded))
 
 
-def halved(image: np.ndarray) -> np.ndarray:
-    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+def scanned_at(mpp: float) -> Change:
+    return lambda image: cv2.resize(image, None, fx=0.25 / mpp, fy=0.25 / mpp, interpolation=cv2.INTER_AREA)
 
 
 CHANGES: dict[str, Change] = {
-    "0.5 µm/px": halved,
+    "0.5 µm/px": scanned_at(0.5),
+    "0.33 µm/px": scanned_at(0.33),
     "JPEG at quality 70": jpeg_70,
-    "0.5 µm/px, then JPEG at quality 70": lambda image: jpeg_70(halved(image)),
+    "0.5 µm/px, then JPEG at quality 70": lambda image: jpeg_70(scanned_at(0.5)(image)),
     "Haematoxylin +20%": lambda image: scale_stains(image, 1.2, 1),
     "Haematoxylin −20%": lambda image: scale_stains(image, 0.8, 1),
     "Eosin +20%": lambda image: scale_stains(image, 1, 1.2),

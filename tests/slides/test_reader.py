@@ -112,6 +112,17 @@ def test_a_pixel_is_the_same_in_every_read(mpp, x, y):
     assert np.array_equal(outer.read(x - 13, y - 7, 90, 80, mpp)[7:47, 13:63], inner.read(x, y, 50, 40, mpp))
 
 
+@pytest.mark.parametrize("scan_mpp", [0.12, 0.14, 0.19, 0.2275, 0.275, 0.325, 0.35, 0.44])
+def test_resampling_keeps_as_much_detail_from_any_scanner(scan_mpp):
+    def contrast(mpp):
+        # Stripes 1.7 µm apart, averaged over each of the scanner's pixels.
+        wave = np.sinc(mpp / 1.7) * np.sin(2 * np.pi * np.arange(1200) * mpp / 1.7)
+        scan = np.broadcast_to(np.rint(128 + 100 * wave)[:, None], (64, 1200, 3)).astype(np.uint8)
+        return Slide.from_array(scan, mpp).read(4, 4, 255, 4, 0.5).std()
+
+    assert contrast(scan_mpp) == pytest.approx(contrast(0.25), rel=0.05)
+
+
 @pytest.mark.parametrize("mpp", [0.125, 0.2, 0.263, 0.37, 0.5, 0.61, 1.0])
 def test_resampling_keeps_a_mark_in_place(mpp):
     picture = np.full((900, 1500, 3), 255, np.uint8)

@@ -12,6 +12,8 @@ from slideline.slides.region import Region
 
 CACHE_BYTES = 24 << 20
 RESAMPLED_BLOCK_PX = 256
+# Stored levels and pixel sizes miss whole ratios by a little.
+BOX_TOLERANCE = 1.03
 WHITE = 255
 
 
@@ -46,12 +48,15 @@ class Level:
         return pixels
 
     def resampled(self, size_px: tuple[int, int], downsample: float) -> "Level":
-        """Whole pixels are averaged first, against aliasing; a cubic filter does the rest."""
+        """As sharp as a mean over each new pixel, at any ratio: softer pixels turn tumour nuclei into lymphocytes."""
         step = downsample / self.downsample
-        box = max(1, round(step))
+        box = max(1, floor(step * BOX_TOLERANCE))
         rest = step / box
+        # Whole pixels are averaged first. This kernel has the variance that their box lacks.
+        tap = max(0, rest**2 - 1) / 24
+        kernel = np.array([tap, 1 - 2 * tap, tap])
         side = min(RESAMPLED_BLOCK_PX, max(8, 4 * RESAMPLED_BLOCK_PX // box))
-        margin = 0 if abs(rest - 1) < 1e-9 else 2
+        margin = 0 if abs(rest - 1) < 1e-9 else 3
 
         def read_block(column: int, row: int) -> np.ndarray:
             block = Region(column * side, row * side, side, side).within(Region(0, 0, *size_px))
@@ -63,6 +68,7 @@ class Level:
             pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
             if not margin:
                 return pixels
+            pixels = cv2.sepFilter2D(pixels, -1, kernel, kernel)
             to_source = np.c_[np.eye(2) * rest, corner - (left, top) + (rest - 1) / 2]
             return cv2.warpAffine(pixels, to_source, size, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
 
