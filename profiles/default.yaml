@@ -41,7 +41,7 @@ network:
     Research use only, non-commercial. MoNuSAC and MoNuSeg are CC BY-NC-SA 4.0, BRCA-M2C is BSD-3-Clause,
     CoNSeP's licence is unconfirmed, and the first weights are timm's ImageNet ResNet-18.
   known_failures:
-    - On breast tumours from other hospitals, it calls 30 to 40% more cells inflammatory than pathologists dotted.
+    - On breast tumours from other hospitals, it calls a fifth to a third more cells inflammatory than pathologists dotted.
     - Small, dark epithelial nuclei, such as basal cells, can be called inflammatory, and squamous ones spindle.
     - The training sets disagree on what is inflammatory, so it calls more freely in colon than in other organs.
     - Crowded or overlapping tumour nuclei are merged or split, and large, pale ones often outlined only in part.

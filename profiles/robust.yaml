@@ -31,6 +31,7 @@ augment:
 network:
   start_from: default
   keep_shapes: false
+  parent_share: 0.5
   teachers: [accurate]
   taught_share: 0.4
 training:

@@ -14,7 +14,7 @@ from slideline.datasets.shards import extract_patches
 from slideline.errors import SlidelineError
 from slideline.files import read_json, write_json
 from slideline.models.card import SHIPPED_MODELS
-from slideline.models.export import drop_unfaithful_int8
+from slideline.models.export import drop_unfaithful_int8, load_weights
 from slideline.models.runtime import Network
 from slideline.models.settings import TrainSettings
 from slideline.models.trainer import Task, fit
@@ -184,6 +184,21 @@ def test_teachers_are_never_shown_rough_crops(tmp_path, discs, monkeypatch):
     assert all(map(np.array_equal, first_batch(0, **taught), first_batch(1, **taught)))
 
 
+def test_weights_move_back_towards_the_parents_by_the_given_share(tmp_path, discs):
+    def head(folder):
+        load_weights(network := recipe(NucleusTraining(sources=[SOURCE])).build(), folder)
+        return network.get_layer("head").get_weights()[0]
+
+    def change(share):
+        network = {"start_from": "default", "parent_share": share, "calibrate": False}
+        settings = NucleusTraining(sources=[SOURCE], augment={"crop_px": 96}, network=network, training={"steps": 3})
+        train_nucleus_model("x", settings, discs, tmp_path / "x", tmp_path / "checkpoints")
+        return head(tmp_path / "x") - head(SHIPPED_MODELS / "default")
+
+    whole = change(0)
+    assert np.linalg.norm(change(0.75) - whole / 4) < 0.05 * np.linalg.norm(whole)
+
+
 def test_a_model_can_keep_its_parent_and_give_their_mean(tmp_path, discs):
     def train(mpp):
         network = {"start_from": "default", "average_with_parent": True, "calibrate": False, "keep_shapes": False}
@@ -214,6 +229,8 @@ def test_a_fine_network_starts_afresh_beside_a_coarse_parent(tmp_path, discs):
 
     with pytest.raises(SlidelineError, match=r"default: its network reads coarser pixels.*fine_input: false"):
         train("x", "default", 1, fine_input=True)
+    with pytest.raises(SlidelineError, match="Remove `parent_share`"):
+        train("x", "default", 1, fine_input=True, average_with_parent=True, parent_share=0.5)
     assert train("pair", "default", 150, fine_input=True, average_with_parent=True).mpp == 0.25
     with pytest.raises(SlidelineError, match=r"pair: its network reads finer pixels.*fine_input: true"):
         train("x", tmp_path / "pair", 1)

@@ -22,6 +22,8 @@ class NetworkSettings(Settings):
     """A model to fine-tune, by name. It must have this architecture, width and classes, and may have fewer blocks."""
     keep_shapes: bool = True
     """Where the labels say nothing of shape, as around dots, learn the outlines that `start_from` draws."""
+    parent_share: float = Field(0, ge=0, lt=1)
+    """After training, the weights move back towards `start_from`'s by this share of the way, and so forget less."""
     average_with_parent: bool = False
     """Keep `start_from` in the new model, which then gives the mean of both networks."""
     teachers: tuple[str, ...] = ()
@@ -86,8 +88,8 @@ class NucleusTraining(Settings):
             raise ValueError(
                 f"HoVer-Net's {shape.hovernet.mode} mode cannot take `augment.crop_px` {crop_px}. Use {nearest}."
             )
-        if shape.average_with_parent and not shape.start_from:
-            raise ValueError("`network.average_with_parent` needs a model in `network.start_from`.")
+        if (shape.average_with_parent or shape.parent_share) and not shape.start_from:
+            raise ValueError("`network.average_with_parent` and `parent_share` need a model in `network.start_from`.")
         may_start_afresh = not shape.start_from or (shape.fine_input and shape.average_with_parent)
         if shape.imagenet and may_start_afresh:
             if shape.width != IMAGENET_WIDTH:

@@ -95,6 +95,8 @@ def train_nucleus_model(
         trained = _continued(begun, task, schedule, settings.seed, checkpoints)
     else:
         trained = fit(task, schedule, settings.seed, checkpoints)
+    if shape.parent_share:
+        _move_back(trained.network, task, shape.parent_share)
     export(trained, out, images(QUANTISING_CROPS) if model_class(shape.architecture).int8 else ())
 
     network = Network(out, int8=model_class(card.architecture).int8)
@@ -158,6 +160,12 @@ def _taught(
         return images, targets
 
     return replace(task, batch=batch)
+
+
+def _move_back(network: keras.Model, task: Task, share: float) -> None:
+    task.initialise(start := task.build())
+    pairs = zip(start.get_weights(), network.get_weights(), strict=True)
+    network.set_weights([share * first + (1 - share) * last for first, last in pairs])
 
 
 def _frozen(task: Task, freeze: Callable[[keras.Model], None]) -> Task:

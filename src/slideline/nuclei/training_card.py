@@ -69,6 +69,10 @@ def _refuse_other_shape(shape: NetworkSettings, parent: ModelCard) -> None:
     _refuse_other_kind(shape.start_from, parent, shape, "start_from")
     inherited = shape_of(parent)
     if only_joins_the_mean(parent, shape):
+        if shape.parent_share:
+            raise SlidelineError(
+                f"{shape.start_from}: a fine network takes none of its weights. Remove `parent_share`."
+            )
         return
     if inherited.fine_input != shape.fine_input:
         raise SlidelineError(
