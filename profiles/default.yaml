@@ -1,4 +1,4 @@
-# The shipped nucleus model's first round. `distilled` is its second.
+# The shipped nucleus model's first round. `distilled` and `robust` follow it.
 task: nuclei
 seed: 0
 sources:

@@ -22,7 +22,7 @@ from slideline.files import atomic_path, write_json
 SCALE_RANGE = (0.8, 1.2)
 MAX_SHEAR_DEGREES = 5
 ROUGH_SCALE_RANGE = (0.78, 1)
-# Of a Gaussian, in patch pixels. A slide that is blurred more is flagged.
+# Of a Gaussian, in patch pixels.
 ROUGH_BLUR_RANGE_PX = (0.8, 2.6)
 STORED_PREFIX = "augmented"
 PREVIEW_GRID = (4, 6)
