@@ -56,7 +56,7 @@ def train_nucleus_model(
     parent = load_model(parent_folder) if parent_folder else None
     teacher_models = [load_model(teacher, available_cores()) for teacher in teachers or shape.teachers]
     card = new_card(name, settings, recipe, sets, parent.card if parent else None, teacher_models)
-    inherits = parent and not only_joins_the_mean(parent.card, shape)
+    donor = parent if parent and not only_joins_the_mean(parent.card, shape) else None
     first = settings.decoder_training
     counts_epochs = settings.training.epochs or (first and first.epochs)
     epoch_crops = _epoch_crops(sets, recipe.geometry.get("output_px", settings.augment.crop_px)) if counts_epochs else 0
@@ -74,14 +74,14 @@ def train_nucleus_model(
 
     def initialise(network: keras.Model) -> None:
         sample = np.concatenate(images(INITIALISING_CROPS))  # which also refuses unusable labels early
-        if inherits and parent and parent_folder:
-            recipe.inherit(network, parent_folder / parent.card.network_folder, shape_of(parent.card))
+        if donor and parent_folder:
+            recipe.inherit(network, parent_folder / donor.card.network_folder, shape_of(donor.card))
         else:
             recipe.initialise(network, sample)
 
     task = Task(recipe.build, recipe.loss, batches, initialise, partial(_checkpoint_scores, recipe, card, validation))
-    if inherits and parent and recipe.with_parents_shapes and shape.keep_shapes:
-        task = _held_to_parent(task, parent.predict, recipe.with_parents_shapes)
+    if donor and recipe.with_parents_shapes and shape.keep_shapes:
+        task = _held_to_parent(task, donor.predict, recipe.with_parents_shapes)
     if teacher_models and recipe.teach:
         # On rough crops, teachers would pass on the false calls that those crops are there to unlearn.
         lessons = batches_of(schedule.batch_size, rough_share=0).images if settings.augment.rough_share else None

@@ -68,7 +68,8 @@ class Level:
             pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
             if not margin:
                 return pixels
-            pixels = cv2.sepFilter2D(pixels, -1, kernel, kernel)
+            if tap:
+                pixels = cv2.sepFilter2D(pixels, -1, kernel, kernel)
             to_source = np.c_[np.eye(2) * rest, corner - (left, top) + (rest - 1) / 2]
             return cv2.warpAffine(pixels, to_source, size, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
 
