@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
@@ -199,3 +200,13 @@ def test_a_stage_runs_by_its_command_and_its_hash_covers_the_code_it_loads(count
     assert hashes(tmp_path / "out/long") == hashes(counted[0] / "results/tissue/long")
     assert set(loaded) <= set(map(str, code_files("slideline.stages.tissue")))
     assert not [path for path in code_files("slideline.stages.tissue") if "nuclei" in path.parts]
+
+
+def test_a_script_without_a_main_guard_is_told_so_and_does_not_hang(tmp_path):
+    Study.create(tmp_path / "study")
+    # With a second thread, workers are spawned and not forked.
+    lines = ["import threading", "threading.Thread(target=threading.Event().wait, daemon=True).start()"]
+    lines += ["from slideline.study import Study", "Study.open('study').run()"]
+    (script,) = write(tmp_path, {"script.py": "\n".join(lines)})
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert "No worker process could start" in done.stderr and "__main__" in done.stderr.splitlines()[-1]

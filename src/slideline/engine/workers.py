@@ -13,11 +13,13 @@ from pathlib import Path
 from slideline.engine.lint import quantity_bytes
 from slideline.engine.specs import Spec
 from slideline.engine.work import Launcher, Outcome, Task, describe_crash, execute
+from slideline.errors import SlidelineError
 
 # Stages size their own threads by their share of the cores; linear algebra must not add more.
 ONE_ALGEBRA_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _TICK_SECONDS = 0.5
 _DIED = "the worker died, from too little memory or a crash in a library. Run again with fewer --cores."
+_GUARD = 'Workers import the script that starts a run, so put its calls under `if __name__ == "__main__":`.'
 
 TaskMaker = Callable[[str, int | None], Task]
 """Makes the task for a datum's key and its share of the cores."""
@@ -85,6 +87,9 @@ class Workers:
             self.close()
             self._pool = ProcessPoolExecutor(size, multiprocessing.get_context(_start_method()), _prepare_worker)
             self._size = size
+            if self._pool.submit(int).exception():
+                self.close()
+                raise SlidelineError(f"No worker process could start. {_GUARD}")
         return self._pool
 
     def close(self) -> None:
@@ -98,6 +103,13 @@ class Workers:
                 process.kill()
             self._pool.shutdown(cancel_futures=True)
             self._pool = None
+
+
+def refuse_starting_worker() -> None:
+    """A worker that ran the user's script again would wait for good on the run that started it."""
+    # A spawned process gets its name before it imports the script, and its parent only afterwards.
+    if multiprocessing.current_process().name != "MainProcess" and not multiprocessing.parent_process():
+        raise SlidelineError(_GUARD)
 
 
 def worker_count(spec: Spec, cores: int) -> int:

@@ -20,7 +20,7 @@ from slideline.engine.runner import Runner
 from slideline.engine.specs import load_graph
 from slideline.engine.store import Record, Store, delete
 from slideline.engine.work import Launcher, call_module
-from slideline.engine.workers import Workers
+from slideline.engine.workers import Workers, refuse_starting_worker
 from slideline.errors import SlidelineError
 from slideline.files import file_sha256, read_json, shipped_folder, write_json
 from slideline.profiles.loading import load_profiles, suggest
@@ -99,6 +99,7 @@ class LocalBackend:
             shutil.move(new, target)
 
     def run(self, options: RunOptions) -> RunReport:
+        refuse_starting_worker()
         with disk_faults(self.folder):
             if options.dry_run:
                 return self._run(options)[1]
