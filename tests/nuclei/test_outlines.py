@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -115,6 +116,29 @@ def test_a_nucleus_smaller_than_a_lymphocyte_needs_more_evidence_to_be_inflammat
 
     assert odds() == pytest.approx([4, 4, 4])
     assert odds(lymphocyte_area_um2=20) == pytest.approx([0.5, 4, 4])
+
+
+def test_a_long_or_faint_nucleus_needs_more_evidence_to_be_inflammatory():
+    ids = np.zeros((64, 192), np.int32)
+    ids[8:32, 8:40], ids[8:20, 64:96], ids[8:32, 128:160] = 1, 2, 3
+    output = ideal_output(ids, [0] * 4)
+    output[..., : layout.CENTRE] *= np.log(9) / 5  # 90% sure of foreground
+    output[:, 28:, : layout.CENTRE] *= np.log(4) / np.log(9)  # and 80% of the third
+    output[..., layout.CLASSES :] = np.log([4, 1])
+    found, probabilities = compact(classes=("lymphocyte", "b"), lymphocyte_confidence=0.9).decode(output, False)
+    odds = np.divide(*probabilities[found[12, [20, 80, 140]]].T)
+    assert odds == pytest.approx([4, 4 * 0.5**2.5, 4 * (8 / 9) ** 8], rel=1e-4)
+
+
+def test_roundness_does_not_depend_on_a_nucleus_s_direction():
+    def odds(degrees):
+        ids = cv2.ellipse(np.zeros((96, 96), np.int32), (48, 48), (24, 12), degrees, 0, 360, 1, -1)
+        output = ideal_output(ids, [0, 0])
+        output[..., layout.CLASSES :] = 0
+        return np.divide(*compact(classes=("lymphocyte", "b"), lymphocyte_confidence=1).decode(output, False)[1][1])
+
+    assert [odds(degrees) for degrees in (45, 90, 120)] == pytest.approx([odds(0)] * 3, rel=0.25)
+    assert odds(0) < 0.4
 
 
 def test_output_at_a_finer_pixel_size_is_brought_to_a_coarser_grid():

@@ -8,6 +8,7 @@ from slideline.nuclei.compact.layout import CENTRE, CLASSES, OFFSET_UNIT_PX, OFF
 MAX_OFFSET_PX = 20.0
 RIDGE_REACH_PX = 12
 RIDGE_SAMPLES = 9
+PIXEL_VARIANCE = 1 / 12
 
 
 @numba.njit(cache=True, nogil=True)
@@ -21,14 +22,19 @@ def decode(
     ridge_share: float,
     min_confidence: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From channels-first output: an id per label pixel, and each id's class probabilities and area in input pixels."""
+    """From channels-first output: an id per label pixel, each id's class probabilities, and three rows of measures.
+
+    They are its area in input pixels, its width ÷ length, and its confidence: the mean probability of foreground.
+    """
     voters, ballots = _cast_votes(output, foreground_logit)
     votes = _tally(ballots, 2 * output.shape[1], 2 * output.shape[2])
     peaks = _peaks(output, votes, min_votes, peak_radius, min_centre)
     peaks = peaks[_stand_alone(peaks, votes, ridge_share)]
     owners = _nearest_peak(peaks, ballots, votes.shape, reach_px)
-    _drop_doubtful(output, voters, ballots, owners, len(peaks), min_confidence)
-    return _paint(output, voters, ballots, owners, len(peaks), foreground_logit)
+    areas, _, confidences = measures = _measure(output, voters, ballots, owners, peaks)
+    owners *= confidences[owners] > min_confidence
+    ids, probabilities = _paint(output, voters, ballots, owners, areas, foreground_logit)
+    return ids, probabilities, measures
 
 
 @numba.njit(cache=True, nogil=True)
@@ -115,19 +121,28 @@ def _stand_alone(peaks: np.ndarray, votes: np.ndarray, ridge_share: float) -> np
 
 
 @numba.njit(cache=True, nogil=True)
-def _drop_doubtful(
-    output: np.ndarray, voters: np.ndarray, ballots: np.ndarray, owners: np.ndarray, count: int, min_confidence: float
-) -> None:
-    """Disown the voters of each peak whose pixels are, on average, barely foreground."""
-    surplus = np.zeros(count + 1)
+def _measure(
+    output: np.ndarray, voters: np.ndarray, ballots: np.ndarray, owners: np.ndarray, peaks: np.ndarray
+) -> np.ndarray:
+    sums = np.full((len(peaks) + 1, 7), 1e-9)
     for index in range(len(voters)):
-        y, x = voters[index, 0], voters[index, 1]
+        y, x, owner = voters[index, 0], voters[index, 1], owners[index]
+        if not owner:
+            continue
         logit = 0.0
         for step in (0, 1, 4, 5):
             logit += output[y % 2 * 8 + x % 2 * 2 + step, y // 2, x // 2] / 4
-        surplus[owners[index]] += ballots[index, 2] * (1 / (1 + np.exp(-logit)) - min_confidence)
-    for index in range(len(voters)):
-        owners[index] *= surplus[owners[index]] > 0
+        # From the peak, so that the sums are the same in any window.
+        dy, dx = float(y - peaks[owner - 1, 0]), float(x - peaks[owner - 1, 1])
+        for column, value in enumerate((1.0, 1 / (1 + np.exp(-logit)), dy, dx, dy * dy, dx * dx, dy * dx)):
+            sums[owner, column] += ballots[index, 2] * value
+    measures = np.empty((3, len(sums)))
+    for owner, row in enumerate(sums):
+        confidence, mean_y, mean_x, yy, xx, yx = row[1:] / row[0]
+        yy, xx, yx = yy - mean_y**2 + PIXEL_VARIANCE, xx - mean_x**2 + PIXEL_VARIANCE, yx - mean_y * mean_x
+        stretch = np.hypot(yy - xx, 2 * yx)
+        measures[:, owner] = row[0], np.sqrt((yy + xx - stretch) / (yy + xx + stretch)), confidence
+    return measures
 
 
 @numba.njit(cache=True, nogil=True)
@@ -151,11 +166,15 @@ def _nearest_peak(peaks: np.ndarray, ballots: np.ndarray, shape: tuple[int, int]
 
 @numba.njit(cache=True, nogil=True)
 def _paint(
-    output: np.ndarray, voters: np.ndarray, ballots: np.ndarray, owners: np.ndarray, count: int, foreground_logit: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    output: np.ndarray,
+    voters: np.ndarray,
+    ballots: np.ndarray,
+    owners: np.ndarray,
+    areas: np.ndarray,
+    foreground_logit: float,
+) -> tuple[np.ndarray, np.ndarray]:
     ids = np.zeros((4 * output.shape[1], 4 * output.shape[2]), np.int32)
-    logits = np.zeros((count + 1, len(output) - CLASSES))
-    areas = np.full(count + 1, 1e-9)
+    logits = np.zeros((len(areas), len(output) - CLASSES))
     for index in range(len(voters)):
         y, x, owner, weight = voters[index, 0], voters[index, 1], owners[index], ballots[index, 2]
         if not owner:
@@ -164,10 +183,9 @@ def _paint(
             for column in range(2 * x, 2 * x + 2):
                 if output[row % 4 * 4 + column % 4, y // 2, x // 2] > foreground_logit:
                     ids[row, column] = owner
-        areas[owner] += weight
         for kind in range(logits.shape[1]):
             logits[owner, kind] += weight * output[CLASSES + kind, y // 2, x // 2]
-    for owner in range(count + 1):
+    for owner in range(len(areas)):
         odds = np.exp((logits[owner] - logits[owner].max()) / areas[owner])
         logits[owner] = odds / odds.sum()
-    return ids, logits, areas
+    return ids, logits

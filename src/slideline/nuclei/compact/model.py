@@ -21,6 +21,9 @@ from slideline.nuclei.model import NucleusModel, Predict
 
 VIEWS = list(product((False, True), repeat=3))
 SMALLNESS_POWER = 1.5
+ROUNDNESS_POWER = 2.5
+CONFIDENCE_POWER = 8
+LYMPHOCYTE_ROUNDNESS = 0.75
 MAX_STRIDE_PX = 128
 
 
@@ -44,6 +47,8 @@ class Decoding(BaseModel):
     """Factors on class probabilities, calibrated on validation data."""
     lymphocyte_area_um2: float = 0.0
     """Below this area, the odds that a nucleus is inflammatory fall with its size."""
+    lymphocyte_confidence: float = 0.0
+    """If set, those odds rise with a nucleus's roundness, and with its mean probability of foreground over this."""
     min_area_um2: float = 3.0
     views: int = 1
     """With 8, the mean over all flips and quarter turns."""
@@ -101,7 +106,7 @@ class Model(NucleusModel):
 
     def decode(self, output: np.ndarray, benchmark: bool) -> tuple[np.ndarray, np.ndarray]:
         rules = self.decoding
-        ids, probabilities, areas_px = decode(
+        ids, probabilities, (areas_px, roundness, confidence) = decode(
             np.ascontiguousarray(output.transpose(2, 0, 1)),
             rules.foreground_logit,
             rules.min_votes,
@@ -115,6 +120,11 @@ class Model(NucleusModel):
         if rules.lymphocyte_area_um2:
             fullness = np.minimum(1, areas_px * (self.card.mpp * rules.zoom) ** 2 / rules.lymphocyte_area_um2)
             probabilities[:, self._inflammatory] *= fullness[:, None] ** SMALLNESS_POWER
+        if rules.lymphocyte_confidence:
+            # Unlike the network's own classes, these cues hold at hospitals that it never saw.
+            likeness = (roundness / LYMPHOCYTE_ROUNDNESS) ** ROUNDNESS_POWER
+            likeness *= (confidence / rules.lymphocyte_confidence) ** CONFIDENCE_POWER
+            probabilities[:, self._inflammatory] *= likeness[:, None]
         return ids, probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def view(self, window: np.ndarray, transposed: bool, flip_y: bool, flip_x: bool) -> np.ndarray:
