@@ -158,6 +158,14 @@ def test_a_dragged_region_is_annotated_by_two_models_side_by_side(browser, folde
         expect(page.locator(".pane")).to_have_count(1)
 
 
+def test_a_pasted_link_is_followed_even_as_the_page_notes_its_own_place(browser, folder_url):
+    x, y = np.rint(DISCS_PX[43] + OFFSET_PX).astype(int)
+    with visiting(browser, f"{folder_url}/slides/offset.scn") as page:
+        settle(page)
+        page.evaluate(f"location.hash = 'x={x}&y={y}&zoom=2'; history.replaceState(null, '', '#x=1&y=1&zoom=1')")
+        expect(page).to_have_url(re.compile(f"#x={x}&y={y}&zoom=2"), timeout=20_000)
+
+
 def test_a_saved_outline_rescores_that_slide_alone(browser, study):
     with serving("serve", study) as server, visiting(browser, server.url) as page:
         expect(page.locator(".notice")).to_contain_text("Simulated follow-up")

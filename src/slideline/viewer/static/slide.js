@@ -24,7 +24,7 @@ import { SlideView, connectControls, repaint } from "./view.js";
 
 const OUT_OF_DATE = "These results are out of date. Run the study again to renew them.";
 const { slide: id, study } = $("main").dataset;
-const fragment = () => new URLSearchParams(location.hash.slice(1));
+const fragment = (url = location.href) => new URLSearchParams(new URL(url).hash.slice(1));
 
 function warn(text, kind = "") {
   if ([...$("#warnings").children].some((shown) => shown.textContent === text)) return;
@@ -70,8 +70,8 @@ function linkNeighbours(profile) {
   }
 }
 
-function restore(view) {
-  const [x, y, zoom] = ["x", "y", "zoom"].map((name) => parseFloat(fragment().get(name)));
+function restore(view, url) {
+  const [x, y, zoom] = ["x", "y", "zoom"].map((name) => parseFloat(fragment(url).get(name)));
   if (Number.isFinite(x + y) && zoom > 0) view.show(x, y, zoom);
   else view.fit(view.home, true);
 }
@@ -154,7 +154,8 @@ async function load() {
   restore(view);
   const layers = slide.mpp ? addOverlays(view, chosenLayers) : { shown: [] };
   view.viewer.addHandler("animation-finish", () => remember(view, layers));
-  addEventListener("hashchange", () => restore(view));
+  // By the time of the event, `remember` may have overwritten the address.
+  addEventListener("hashchange", (event) => restore(view, event.newURL));
   if (study === "true" && slide.state !== "failed")
     api("/api/states").then(({ [id]: now }) => checkState(slide, now), complain);
 }
