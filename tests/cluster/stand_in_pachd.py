@@ -8,8 +8,10 @@ import hashlib
 import io
 import os
 import tarfile
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -42,6 +44,7 @@ STREAMS = {
     "GetLogs",
 }
 TRANSACTIONAL = {"CreateRepo", "CreatePipelineV2", "CreateBranch"}
+SERIALISED = {"StartCommit", "FinishCommit", "FinishTransaction"}
 PROJECT = "study"
 
 
@@ -74,7 +77,7 @@ class StandInPachd(grpc.GenericRpcHandler):
         self.pipelines, self.jobs, self.datums, self.transactions, self.writers = {}, {}, {}, {}, {}
         self.calls, self.reprocessed, self.job_sets = [], [], 0
         self.launch = stand_in
-        self.token = None
+        self.token, self.database = None, threading.Lock()
         self.hooks = {}
         """Called with each request of the method that names them."""
         self.port = 0
@@ -109,10 +112,13 @@ class StandInPachd(grpc.GenericRpcHandler):
                 if metadata.get("authn-token") != self.token:
                     raise Refusal("no authentication token (try logging in)", grpc.StatusCode.UNAUTHENTICATED)
                 request = map(seen, request) if name == "ModifyFile" else seen(request)
-                if name in TRANSACTIONAL:  # pachd takes them outside a transaction too; Slideline must not need that
-                    find(self.transactions, metadata.get("pach-transaction")).append((getattr(self, name), request))
+                key = metadata.get("pach-transaction")
+                # pachd takes the first kind outside a transaction too; Slideline must not need that.
+                if name in TRANSACTIONAL or (name == "FinishCommit" and key):
+                    find(self.transactions, key).append((getattr(self, name), request))
                     return Empty()
-                answer = getattr(self, name)(request)
+                with self.database if name in SERIALISED else nullcontext():
+                    answer = getattr(self, name)(request)
                 return iter(list(answer)) if name in STREAMS else answer or Empty()
             except Refusal as refusal:
                 context.abort(refusal.code, refusal.message)
@@ -128,7 +134,11 @@ class StandInPachd(grpc.GenericRpcHandler):
         del self.transactions[request.transaction.id]
 
     def FinishTransaction(self, request):
-        self._run_jobs({call(request) for call, request in self.transactions.pop(request.transaction.id)})
+        steps = self.transactions.pop(request.transaction.id)
+        for call, step in steps:  # all or nothing
+            if call == self.FinishCommit:
+                self._open_commit(step.commit)
+        self._run_jobs({call(step) for call, step in steps})
 
     def CreateProject(self, request):
         self.projects.add(request.project.name)
@@ -155,7 +165,13 @@ class StandInPachd(grpc.GenericRpcHandler):
         return request.branch.repo.name
 
     def _commit(self, commit):
-        return find(self.commits, (commit.repo.name, commit.id))
+        key = commit.id or find(self.branches, (commit.repo.name, commit.branch.name))
+        return find(self.commits, (commit.repo.name, key))
+
+    def _open_commit(self, commit):
+        if not (found := self._commit(commit)).open:
+            raise Refusal(f"commit {commit.id} has already finished")
+        return found
 
     def _add_commit(self, repo, branch, commit, key=None):
         self.branches[repo, branch] = key = key or uuid.uuid4().hex
@@ -166,12 +182,12 @@ class StandInPachd(grpc.GenericRpcHandler):
         repo, branch = request.branch.repo.name, request.branch.name
         parent = self.commits.get((repo, request.parent.id or self.branches.get((repo, branch))), Commit())
         if parent.open:
-            raise Refusal("parent commit has not been finished")
+            raise Refusal(f"parent commit {repo}@{branch} has not been finished")
         key = self._add_commit(repo, branch, Commit(dict(parent.files), open=True))
         return pfs.Commit(repo=request.branch.repo, id=key, branch=request.branch)
 
     def FinishCommit(self, request):
-        commit = self._commit(request.commit)
+        commit = self._open_commit(request.commit)
         commit.open, commit.error = False, request.error
 
     def ModifyFile(self, requests):

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, takewhile
 
 import pytest
 from pachyderm_sdk.api import pps
@@ -154,6 +156,31 @@ def test_two_people_add_at_once(study, pachd, tmp_path):
     with pytest.raises(SlidelineError, match="somebody else changed slides/c"):
         study.add(write(tmp_path, {"c.svs": "ours"}))
     assert pachd.master("slides")["/c/files/c.svs"] == b"theirs"
+
+
+def test_nothing_is_lost_at_whichever_call_somebody_else_adds(study, pachd, tmp_path):
+    def add_with_another_at(call):
+        countdown = count(call, -1)
+
+        def meanwhile(request):
+            if next(countdown) == 0:
+                Study.open(pachd.address).add(write(tmp_path, {f"theirs{call}.svs": f"theirs{call}"}))
+
+        pachd.hooks = dict.fromkeys(set(pachd.calls) - {"ModifyFile"}, meanwhile)
+        study.add(write(tmp_path, {f"ours{call}.svs": f"ours{call}"}))
+        pachd.hooks = {}
+        return next(countdown) < 0
+
+    calls = list(takewhile(add_with_another_at, count()))
+    added = {f"{who}{call}" for who in ("ours", "theirs") for call in calls} | {f"ours{len(calls)}"}
+    assert len(calls) > 5 and {slide.name for slide in study.status().slides} == added
+
+
+def test_eight_people_add_at_once(study, pachd, tmp_path):
+    files = write(tmp_path, {f"{name}.svs": name for name in "abcdefgh"})
+    with ThreadPoolExecutor(len(files)) as pool:
+        list(pool.map(lambda file: Study.open(pachd.address).add([file]), files))
+    assert [slide.name for slide in study.status().slides] == list("abcdefgh")
 
 
 def test_a_failed_job_shows_its_datum_and_log_and_is_tried_again(study, pachd, tmp_path):

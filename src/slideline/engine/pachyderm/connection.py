@@ -33,6 +33,10 @@ class NotThere(SlidelineError):
     """The project, or something in it, does not exist."""
 
 
+class Overtaken(SlidelineError):
+    """Somebody else finished a commit first, or has one open on the branch."""
+
+
 class Connection:
     def __init__(self, address: str) -> None:
         if not (match := _ADDRESS.fullmatch(address)):
@@ -76,7 +80,9 @@ class Connection:
                 return SlidelineError(f"{self.address}: {cause}. Put a valid token in {constants.AUTH_TOKEN_ENV}.")
             case grpc.StatusCode.NOT_FOUND:
                 return NotThere(f"{self.address}: {cause}. Check the project's name, or run `slideline deploy`.")
-        return SlidelineError(f"{self.address}: pachd answered: {cause}. Its own log has the details.")
+        # These two have no status code of their own.
+        kind = Overtaken if re.search("has (already|not been) finished", error.details()) else SlidelineError
+        return kind(f"{self.address}: pachd answered: {cause}. Its own log has the details.")
 
     def _unreachable(self) -> SlidelineError:
         return SlidelineError(

@@ -1,7 +1,9 @@
 """Reading a version of a repo, and committing to several repos all at once or not at all."""
 
 import io
+import random
 import tarfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,10 +13,13 @@ from typing import NamedTuple
 
 from pachyderm_sdk.api import pfs
 
-from slideline.engine.pachyderm.connection import Connection, NotThere
+from slideline.engine.pachyderm.connection import Connection, NotThere, Overtaken
 from slideline.errors import SlidelineError
 
 STAGING = "staging"
+TURN = "turn"
+ATTEMPTS = 30
+PAUSE_STEP_S = 0.2
 _PIECE_BYTES = 2**22
 
 Writes = Mapping[str, Mapping[str, Path | bytes]]
@@ -85,15 +90,36 @@ def commit(connection: Connection, writes: Mapping[Version, Writes]) -> None:
     """
     parents = {parent.repo: parent for parent in writes}
     staged = {parent.repo: _stage(parent, partial(_uploads, own)) for parent, own in writes.items()}
-    while moved := [now for repo in parents if (now := Version.head(connection, repo)) != parents[repo]]:
-        for now in moved:
-            own = next(own for parent, own in writes.items() if parent.repo == now.repo)
-            _refuse_overlap(parents[now.repo], now, own)
-            staged[now.repo] = _stage(now, partial(_copies, own, staged[now.repo]))
-            parents[now.repo] = now
-    with connection.faults(), connection.client.transaction.transaction():
-        for repo, version in staged.items():
-            connection.client.pfs.create_branch(branch=connection.branch(repo), head=version.commit)
+    for attempt in range(ATTEMPTS):
+        time.sleep(random.uniform(0, attempt * PAUSE_STEP_S))
+        with suppress(Overtaken):
+            turns = [_take_turn(connection, repo) for repo in parents]
+            for read, own in writes.items():
+                if (now := Version.head(connection, read.repo)) != parents[now.repo]:
+                    _refuse_overlap(parents[now.repo], now, own)
+                    staged[now.repo] = _stage(now, partial(_copies, own, staged[now.repo]))
+                    parents[now.repo] = now
+            with connection.faults(), connection.client.transaction.transaction():
+                for turn, version in zip(turns, staged.values(), strict=True):
+                    connection.client.pfs.finish_commit(commit=turn)
+                    connection.client.pfs.create_branch(branch=connection.branch(version.repo), head=version.commit)
+            return
+    raise SlidelineError(
+        f"{connection.address}: others keep changing the study. Nothing was added or removed. Repeat the command."
+    )
+
+
+def _take_turn(connection: Connection, repo: str) -> pfs.Commit:
+    """Pachyderm has no lock, but a branch has one open commit at most, and a commit can be finished only once.
+
+    So a transaction that finishes this empty commit fails if anyone else has taken a turn since. Ending the turn
+    before, instead of waiting for it, means that a killed client holds up nobody.
+    """
+    api, branch = connection.client.pfs, connection.branch(repo, TURN)
+    with suppress(SlidelineError), connection.faults():  # usually, none is open
+        api.finish_commit(commit=pfs.Commit(repo=branch.repo, branch=branch))
+    with connection.faults():
+        return api.start_commit(branch=branch)
 
 
 def _stage(parent: Version, requests: Callable[[], Iterable[pfs.ModifyFileRequest]]) -> Version:

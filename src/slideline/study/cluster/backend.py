@@ -60,7 +60,7 @@ class PachydermBackend:
 
     @contextmanager
     def editing(self) -> Iterator[None]:
-        """There is no lock. Edits read one version of each repo, and `commit` refuses to undo what came after it."""
+        """Edits read one version of each repo, and `commit` refuses to undo what came after it."""
         self._pinned, self._manifests = {}, None
         try:
             yield
