@@ -141,6 +141,12 @@ def test_roundness_does_not_depend_on_a_nucleus_s_direction():
     assert odds(0) < 0.4
 
 
+def test_offsets_that_are_no_numbers_cast_no_vote():
+    output = ideal_output(touching_nuclei(), [0, 0, 1, 0, 1])
+    output[..., layout.OFFSET_X : layout.OFFSET_Y] = np.nan
+    assert not compact().decode(output, False)[0].any()
+
+
 def test_output_at_a_finer_pixel_size_is_brought_to_a_coarser_grid():
     ids = touching_nuclei()
     output = regridded(ideal_output(ids.repeat(2, 0).repeat(2, 1), [0, 0, 1, 0, 1]), 24, 32)

@@ -41,26 +41,32 @@ def decode(
 def _cast_votes(output: np.ndarray, foreground_logit: float) -> tuple[np.ndarray, np.ndarray]:
     """The input pixels (y, x) that hold some nucleus, and for each the (y, x, weight) of its vote."""
     height, width = 2 * output.shape[1], 2 * output.shape[2]
-    voters = np.empty((height * width, 2), np.int32)
+    # Unsigned indices spare every later loop its checks for negative ones.
+    voters = np.empty((height * width, 2), np.uint32)
     ballots = np.empty((height * width, 3), np.float32)
     count = 0
+    filled = np.empty((4, output.shape[2]), np.uint8)
     for row in range(output.shape[1]):
+        # Along a row of one plane, the comparisons run many at a time.
+        filled[:] = 0
+        for plane in range(CENTRE):
+            logits, counts = output[plane, row], filled[plane // 8 * 2 + plane % 4 // 2]
+            for column in range(len(logits)):
+                counts[column] += logits[column] > foreground_logit
         for column in range(output.shape[2]):
             for part in range(4):
-                first = part // 2 * 8 + part % 2 * 2
-                filled = 0
-                for step in (0, 1, 4, 5):
-                    filled += output[first + step, row, column] > foreground_logit
-                if not filled:
+                if not filled[part, column]:
                     continue
                 y, x = 2 * row + part // 2, 2 * column + part % 2
                 dy = min(max(output[OFFSET_Y + part, row, column] * OFFSET_UNIT_PX, -MAX_OFFSET_PX), MAX_OFFSET_PX)
                 dx = min(max(output[OFFSET_X + part, row, column] * OFFSET_UNIT_PX, -MAX_OFFSET_PX), MAX_OFFSET_PX)
+                if np.isnan(dy + dx):  # it would index outside the window
+                    continue
                 voters[count, 0], voters[count, 1] = y, x
                 # Sixteenths of a pixel add exactly, wherever in the window they fall.
                 ballots[count, 0] = min(max(y + np.rint(dy * 16) / 16, 0), height - 1)
                 ballots[count, 1] = min(max(x + np.rint(dx * 16) / 16, 0), width - 1)
-                ballots[count, 2] = filled / 4
+                ballots[count, 2] = filled[part, column] / 4
                 count += 1
     return voters[:count], ballots[:count]
 
@@ -68,14 +74,15 @@ def _cast_votes(output: np.ndarray, foreground_logit: float) -> tuple[np.ndarray
 @numba.njit(cache=True, nogil=True)
 def _tally(ballots: np.ndarray, height: int, width: int) -> np.ndarray:
     """Each vote is spread over 4×4 pixels by a tent, whose peak is 1."""
-    votes = np.zeros((height, width), np.float32)
+    padded = np.zeros((height + 3, width + 3), np.float32)
     for index in range(len(ballots)):
         y, x, weight = ballots[index, 0], ballots[index, 1], ballots[index, 2]
-        for row in range(max(int(y) - 1, 0), min(int(y) + 3, height)):
-            share = weight * (2 - abs(row - y)) / 4
-            for column in range(max(int(x) - 1, 0), min(int(x) + 3, width)):
-                votes[row, column] += share * (2 - abs(column - x))
-    return votes
+        top, left = np.uint32(y), np.uint32(x)
+        for row in range(4):
+            share = weight * (2 - abs(top + row - 1 - y)) / 4
+            for column in range(4):
+                padded[top + row, left + column] += np.float32(share * (2 - abs(left + column - 1 - x)))
+    return padded[1:-2, 1:-2]
 
 
 @numba.njit(cache=True, nogil=True)
@@ -179,10 +186,10 @@ def _paint(
         y, x, owner, weight = voters[index, 0], voters[index, 1], owners[index], ballots[index, 2]
         if not owner:
             continue
-        for row in range(2 * y, 2 * y + 2):
-            for column in range(2 * x, 2 * x + 2):
-                if output[row % 4 * 4 + column % 4, y // 2, x // 2] > foreground_logit:
-                    ids[row, column] = owner
+        for down in range(2):
+            for right in range(2):
+                logit = output[y % 2 * 8 + x % 2 * 2 + 4 * down + right, y // 2, x // 2]
+                ids[2 * y + down, 2 * x + right] = owner * (logit > foreground_logit)
         for kind in range(logits.shape[1]):
             logits[owner, kind] += weight * output[CLASSES + kind, y // 2, x // 2]
     for owner in range(len(areas)):
