@@ -42,6 +42,7 @@ network:
     CoNSeP's licence is unconfirmed, and the first weights are timm's ImageNet ResNet-18.
   known_failures:
     - On breast tumours from other hospitals, it calls a fifth to a third more cells inflammatory than pathologists dotted.
+    - Where lymphocytes are scattered, it calls about half of those that pathologists dotted at its training hospitals.
     - Small, dark epithelial nuclei, such as basal cells, can be called inflammatory, and squamous ones spindle.
     - The training sets disagree on what is inflammatory, so it calls more freely in colon than in other organs.
     - Crowded or overlapping tumour nuclei are merged or split, and large, pale ones often outlined only in part.
