@@ -3,7 +3,7 @@
 import argparse
 
 # Measured on the densely cellular slides of benchmarks/count.py.
-SECONDS_PER_MM2_ON_TWO_CORES = 0.85
+SECONDS_PER_MM2_ON_TWO_CORES = 0.81
 RESULT_MB_PER_MM2 = 2.1
 
 # Assumed.
