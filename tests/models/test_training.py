@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -299,3 +301,17 @@ def test_a_patient_from_another_sets_test_split_is_refused(tmp_path, discs):
     sets = [*discs, PatchSet(Source(dataset="other"), tmp_path / "other")]
     with pytest.raises(SlidelineError, match="TCGA-AC-A2FO is in the test split of other"):
         train_nucleus_model("x", NucleusTraining(sources=[SOURCE]), sets, tmp_path / "x", tmp_path / "checkpoints")
+
+
+def test_a_worker_that_is_killed_after_training_leaks_no_semaphore(tmp_path):
+    script = f"""
+import multiprocessing, os, pathlib
+from tests.models.test_training import TASK, TrainSettings, fit
+multiprocessing.set_start_method("spawn")
+fit(TASK, TrainSettings(steps=2), 0, pathlib.Path({str(tmp_path)!r}))
+os._exit(0)
+"""
+    assert (
+        "leaked"
+        not in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    )

@@ -17,6 +17,7 @@ from slideline.files import atomic_path, read_json, write_json
 from slideline.models.hardware import training_hardware
 from slideline.models.optimizers import make_optimizer
 from slideline.models.settings import TrainSettings
+from slideline.slides.tiling import map_in_order
 
 log = logging.getLogger(__name__)
 
@@ -44,20 +45,6 @@ class Trained:
     """In float32."""
     curves: list[Scores]
     hardware: str
-
-
-class _Steps(keras.utils.PyDataset):
-    def __init__(self, batch: Callable[[int], Batch], steps: range) -> None:
-        # With one worker, batches are made in TensorFlow's own threads, where running a parent network crashes Python.
-        workers = max(2, available_cores())
-        super().__init__(workers=workers, max_queue_size=2 * workers)
-        self.batch, self.steps = batch, steps
-
-    def __len__(self) -> int:
-        return len(self.steps)
-
-    def __getitem__(self, index: int) -> Batch:
-        return self.batch(self.steps[index])
 
 
 def fit(task: Task, settings: TrainSettings, seed: int, checkpoints: Path) -> Trained:
@@ -89,7 +76,9 @@ def fit(task: Task, settings: TrainSettings, seed: int, checkpoints: Path) -> Tr
 
 
 def _train_round(network: keras.Model, task: Task, steps: range) -> dict:
-    history = network.fit(_Steps(task.batch, steps), shuffle=False, verbose=int(sys.stdout.isatty()))
+    # In threads of our own: in TensorFlow's, running a parent network crashes Python.
+    batches = map_in_order(task.batch, steps, available_cores())
+    history = network.fit(batches, steps_per_epoch=len(steps), shuffle=False, verbose=int(sys.stdout.isatty()))
     loss = history.history["loss"][-1]
     if not math.isfinite(loss):
         raise SlidelineError(f"Training diverged before step {steps.stop}. Lower `learning_rate` in the profile.")
