@@ -12,13 +12,14 @@ import pytest
 import shapely
 from PIL import Image
 
+from slideline.cores import CORES_VARIABLE
 from slideline.errors import SlidelineError
 from slideline.files import read_json
 from slideline.models.card import SHIPPED_MODELS
 from slideline.models.runtime import Network
 from slideline.nuclei.counting import count_slide, count_slides
 from slideline.nuclei.detect import Detector
-from slideline.nuclei.model import load_model
+from slideline.nuclei.model import load_for_tiles, load_model
 from slideline.nuclei.results import write_counts
 from slideline.slides.annotations import read_annotations
 from slideline.slides.levels import Pyramid, array_level
@@ -220,3 +221,11 @@ def test_every_real_slide_is_counted_or_refused_with_its_cause(shared_data, tmp_
     assert results["OS-1-detail.ome.tif"].summary["mpp"] == pytest.approx(0.2271, abs=1e-4)
     # Its labellers outlined 299 lymphocytes. It is a training image, so this checks the plumbing and not the model.
     assert results["A9K0_2.svs"].summary["counts"]["inflammatory"] == pytest.approx(299, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "workers"), [("default", None, 6), ("accurate", None, 3), ("accurate", 5, 5)]
+)
+def test_a_model_of_two_networks_gets_half_as_many_workers(monkeypatch, model, given, workers):
+    monkeypatch.setenv(CORES_VARIABLE, "12")
+    assert load_for_tiles(model, given)[1] == workers

@@ -21,7 +21,7 @@ Predict = Callable[[np.ndarray], np.ndarray]
 
 # Each is a package with `model.Model` and, if it learns, `recipe.recipe`.
 ARCHITECTURES = ("compact", "hovernet", "helm")
-# Each worker holds a tile's feature maps; more would pass 2 GB.
+# Each worker holds a tile's feature maps for each of the model's networks, so more would take well over 2 GB.
 MAX_DEFAULT_WORKERS = 6
 
 
@@ -93,7 +93,8 @@ def load_model(name_or_folder: str | Path = "default", workers: int = 1, threads
 def load_for_tiles(name_or_folder: str | Path, workers: int | None = None) -> tuple[NucleusModel, int]:
     """Load a model to work through slides on this process's cores. Also return how many tiles to run at once."""
     cores = available_cores()
-    threads = 1 if workers else ceil(cores / MAX_DEFAULT_WORKERS)
+    networks = 2 if ModelCard.load(find_model(name_or_folder, "nuclei")).partner_folder else 1
+    threads = 1 if workers else ceil(cores * networks / MAX_DEFAULT_WORKERS)
     workers = workers or cores // threads
     # Tiles already fill the cores.
     cv2.setNumThreads(1)
