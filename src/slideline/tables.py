@@ -27,6 +27,8 @@ _MISSING = re.compile(
     r"|not (reported|available|applicable|evaluated)",
     re.IGNORECASE,
 )
+# In a column of grades such as + or 2+, a dash is a result.
+_POSITIVE = re.compile(r"[1-4]?\++")
 _NUMBER = {
     ".": re.compile(r"[+-]?(([1-9]\d{0,2}([, ']\d{3})+|\d+)(\.\d*)?|\.\d+)(e-\d+|e\+?\d{1,2})?", re.IGNORECASE),
     ",": re.compile(r"[+-]?(([1-9]\d{0,2}([. ']\d{3})+|\d+)(,\d*)?|,\d+)(e-\d+|e\+?\d{1,2})?", re.IGNORECASE),
@@ -50,7 +52,7 @@ class Table:
     """Choices made while reading, which a report should repeat."""
 
     def has(self, column: str) -> bool:
-        return _name_key(column) in map(_name_key, self.columns)
+        return name_key(column) in map(name_key, self.columns)
 
     def select(self, rows: Sequence[int]) -> "Table":
         return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
@@ -62,7 +64,9 @@ class Table:
 
     def values(self, column: str) -> list[str | None]:
         """The cells, with None for blanks and for marks such as NA."""
-        return [None if _MISSING.fullmatch(cell) else cell for cell in self.text(column)]
+        cells = self.text(column)
+        negative = "-" if any(map(_POSITIVE.fullmatch, set(cells))) else None
+        return [None if cell != negative and _MISSING.fullmatch(cell) else cell for cell in cells]
 
     def numbers(self, column: str) -> list[float | None]:
         """The cells as numbers, with decimal points or commas. Other text is refused with its line."""
@@ -91,11 +95,13 @@ class Table:
         doubtful = next((cell for cell in cells if cell and _readings(cell) and re.search("[.,]", cell)), None)
         if doubtful is None or ("." in doubtful and self.separator == ","):
             return "."
-        marks = _decisive_marks(cell for row in self.rows for cell in row)
-        if len(marks) == 1:
-            return next(iter(marks))
-        if "." in doubtful and self.separator != ";" and not marks:
-            return "."
+        used = set(_decisive_marks(cell for row in self.rows for cell in row))
+        used = used or ({"."} if "." in doubtful and self.separator != ";" else set())
+        # Beside 523 and 87, 1.523 looks like a count of days, whatever the other columns use.
+        whole = [cell for cell in cells if cell and cell.isdigit()]
+        may_be_thousands = bool(whole) and max(map(len, whole)) <= 3
+        if len(used) == 1 and not ((mark := min(used)) in doubtful and may_be_thousands):
+            return mark
         raise SlidelineError(
             f"{self.path}, line {self.lines[cells.index(doubtful)]}: {doubtful!r} in column {column!r} could hold a "
             "decimal mark or a thousands separator. Drop the separators, or store numbers in an xlsx file."
@@ -103,7 +109,7 @@ class Table:
 
     def _index(self, column: str) -> int:
         exact = [index for index, name in enumerate(self.columns) if name == column]
-        found = exact or [index for index, name in enumerate(self.columns) if _name_key(name) == _name_key(column)]
+        found = exact or [index for index, name in enumerate(self.columns) if name_key(name) == name_key(column)]
         if len(found) > 1:
             raise SlidelineError(f"{self.path}: {len(found)} columns are named {column!r}. Rename all but one.")
         if not found:
@@ -122,7 +128,7 @@ def read_table(path: Path, expect: Sequence[str] = (), sheet: str | None = None)
             raise SlidelineError(
                 f"{path}: tables above {MAX_TABLE_BYTES // 10**6} MB are not read. Drop unused columns."
             )
-        wanted = {_name_key(name) for name in expect}
+        wanted = {name_key(name) for name in expect}
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             return _read_workbook(path, wanted, sheet)
         return _read_delimited(path, wanted)
@@ -219,10 +225,10 @@ def _header_index(rows: list[_Row], wanted: set[str]) -> int:
 
 
 def _best_match(rows: list[_Row], wanted: set[str]) -> int:
-    return max((len(wanted.intersection(map(_name_key, cells))) for _, cells in rows), default=0) if wanted else 0
+    return max((len(wanted.intersection(map(name_key, cells))) for _, cells in rows), default=0) if wanted else 0
 
 
-def _name_key(name: str) -> str:
+def name_key(name: str) -> str:
     return re.sub(r"[\s_#]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 

@@ -3,6 +3,7 @@ import pytest
 from slideline.errors import SlidelineError
 from slideline.stats.cohort import read_cohort
 from slideline.stats.settings import SurvivalSettings
+from slideline.stats.survival import analyse_survival
 from slideline.tables import read_table
 from tests.stats.cohorts import settings_of, write_columns
 
@@ -22,6 +23,9 @@ def cohort_of(folder, columns, score="score", **given):
         ([1, 2, 2], {"event_values": 2}),
         ([1, 0, 0], {"event_values": 0}),
         (["other death", "cancer", "Cancer"], {"event_values": "cancer"}),
+        (["-", "+", "+"], {"event_values": "+"}),
+        (["-", "x", "x"], {"event_values": "x", "censored_values": "-"}),
+        ([None, 1, 1], {"censored_values": ""}),
     ],
 )
 @pytest.mark.fault("Clinical codings")
@@ -35,6 +39,13 @@ def test_event_codings_give_the_same_cohort(tmp_path, values, given):
         ({"event": [1, 2, 2]}, {}, "'1', '2'.*--event-value"),
         ({"event": ["alive", "dead", "dead of other causes"]}, {}, "--event-value"),
         ({"censored": [0, 1, 1]}, {"event": "censored"}, "--event-value"),
+        ({"Survival": [0, 1, 1]}, {"event": "Survival"}, "--event-value"),
+        ({"disease_free": [0, 1, 1]}, {"event": "disease_free"}, "--event-value"),
+        ({"survival status": ["no", "yes"]}, {"event": "survival status"}, "--event-value"),
+        ({"event": [None, None, 1]}, {}, "only patients with the event have a status"),
+        ({"stage": [1, 2]}, {"covariates": "stage", "categorical": "stgae"}, "Did you mean 'stage'"),
+        ({"age": [1, 2]}, {"covariates": "age", "splits": {"agee": 50}}, "Did you mean 'age'"),
+        ({"days or months": [1, 2]}, {"time": "days or months", "time_unit": None}, "--time-unit"),
         ({"event": [0, 1, 2]}, {"event_values": 1}, "--censored-value"),
         ({"event": ["alive", "dead"]}, {"event_values": "daed"}, "--event-value"),
         (
@@ -59,6 +70,37 @@ def test_the_time_unit_comes_from_the_name_or_is_flagged(tmp_path):
     months = cohort_of(tmp_path, {"OS_MONTHS": [12, 24]}, time="OS_MONTHS", time_unit=None)
     assert (months.outcomes["days"].tolist(), months.warnings) == ([365.25, 730.5], [])
     assert "taken to be days" in cohort_of(tmp_path, {}, time_unit=None).warnings[0]
+
+
+def test_each_time_column_has_its_own_unit(tmp_path):
+    columns = {"days_to_death": [100, None], "Months from day of surgery": [1, 12], "event": [1, 0]}
+    given = {"time": "days_to_death", "censored_time": "Months from day of surgery", "time_unit": None}
+    assert cohort_of(tmp_path, columns, **given).outcomes["days"].tolist() == [100, 365.25]
+
+
+def test_a_survival_status_of_one_is_an_event(tmp_path):
+    cohort = cohort_of(tmp_path, {"survival_status": [0, 1]}, event="survival_status")
+    assert cohort.outcomes["event"].tolist() == [False, True]
+
+
+def test_a_dash_is_a_grade_among_plus_signs_and_otherwise_missing(tmp_path):
+    columns = {"cd8": ["-", "+", "+++"], "her2": ["-", "1+", "NA"], "sex": ["-", "f", "m"]}
+    variables = cohort_of(tmp_path, columns, characteristics=list(columns)).variables
+    assert variables.fillna("").to_dict("list") == {
+        "cd8": columns["cd8"],
+        "her2": ["-", "1+", ""],
+        "sex": ["", "f", "m"],
+    }
+
+
+def test_settings_name_a_column_in_any_case(tmp_path):
+    columns = {"stage": [1, 2, 3] * 4, "age": list(range(40, 88, 4)), "score": list(range(12))}
+    given = {"characteristics": ["Stage", "age"], "categorical": "stage", "splits": {"Age": 50}, "labels": {"AGE": "A"}}
+    cohort = cohort_of(tmp_path, columns, **given)
+    assert set(cohort.variables["Stage"]) == {"1", "2", "3"}
+    analysed = analyse_survival(cohort, settings_of(**given))
+    exact = analyse_survival(cohort, settings_of(**given | {"splits": {"age": 50}, "labels": {"age": "A"}}))
+    assert repr(analysed.characteristics) == repr(exact.characteristics) and "50" in repr(exact.characteristics[1])
 
 
 @pytest.mark.fault("Patient leakage")

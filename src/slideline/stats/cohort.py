@@ -1,6 +1,5 @@
 """From a clinical table and scores to one row per patient, with a reason for everyone who is left out."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from slideline.errors import SlidelineError, listed
-from slideline.stats.events import event_coding, value_key
+from slideline.stats.events import event_coding, statuses, value_key
+from slideline.stats.follow_up import follow_up
 from slideline.stats.settings import DAYS_PER_UNIT, SurvivalSettings, TimeUnit
-from slideline.tables import Table, read_table
+from slideline.tables import Table, name_key, read_table
 
 ID_COLUMNS = (
     *("patient", "patient_id", "bcr_patient_barcode", "case_submitter_id", "cases.submitter_id"),
@@ -55,11 +55,14 @@ def read_cohort(path: Path, score: str | Mapping[str, float | None], settings: S
     notes = [*table.notes, f"Patients are identified by {id_column!r}." if id_column else "Each row is one patient."]
     table, patients, exclusions = _select_rows(table, id_column, settings)
 
-    coding = event_coding(table, set(filter(None, table.values(settings.event))), settings)
-    unit, warnings = _time_unit(table, settings)
-    notes.append(f"Times in {settings.time!r} are {unit}.")
-    event = pd.Series([coding.get(value or "") for value in table.values(settings.event)], patients, float)
-    outcomes = _per_patient(table, pd.DataFrame({"event": event, "time": _times(table, event, settings)}))
+    for name in (*settings.categorical, *settings.splits):
+        table.text(name)  # refuses a misspelt name, which would go unused
+    written = statuses(table, settings)
+    coding = event_coding(table, {status for status in written if status is not None}, settings)
+    event = pd.Series([None if status is None else coding[status] for status in written], patients, float)
+    days, units, warnings = follow_up(table, event, settings)
+    notes += [f"Times in {column!r} are {unit}." for column, unit in units.items()]
+    outcomes = _per_patient(table, pd.DataFrame({"event": event, "time": days}))
     variables = _per_patient(table, pd.DataFrame({name: _variable(table, name, settings) for name in names}, patients))
     if isinstance(score, str):
         scores = pd.Series(table.numbers(score), patients, float).groupby(level=0, sort=False)
@@ -69,11 +72,11 @@ def read_cohort(path: Path, score: str | Mapping[str, float | None], settings: S
     else:
         outcomes["score"] = pd.Series(score, dtype=float)
         exclusions += _unmatched(table, score, outcomes.index, exclusions)
-    outcomes["days"] = outcomes.pop("time") * DAYS_PER_UNIT[unit]
+    outcomes["days"] = outcomes.pop("time")
 
     reasons = _exclusion_reasons(outcomes, outcomes.index if isinstance(score, str) else list(score))
     exclusions += [Exclusion(patient, reason) for patient, reason in reasons.items() if reason]
-    _check_times(table, outcomes, reasons, unit)
+    _check_times(table, outcomes, reasons, units[settings.time])
     kept = outcomes[reasons == ""].astype({"event": bool}).sort_index()
     return Cohort(kept, variables.loc[kept.index], dict(sorted(coding.items())), exclusions, notes, warnings)
 
@@ -107,31 +110,8 @@ def _select_rows(
     return table.select(rows), kept, [Exclusion(name, why) for name, why in dropped.items() if name not in known]
 
 
-def _time_unit(table: Table, settings: SurvivalSettings) -> tuple[TimeUnit, list[str]]:
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", settings.time).lower())
-    named = next((unit for unit in DAYS_PER_UNIT if unit in words or unit[:-1] in words), None)
-    unit = settings.time_unit or named or "days"
-    warnings = []
-    if named and named != unit:
-        warnings.append(f"Times were read as {unit}, as asked, though the column is called {settings.time!r}.")
-    if not named and not settings.time_unit:
-        warnings.append(f"Times in {settings.time!r} were taken to be days. If they are not, give the time unit.")
-    if "follow" in words and table.has("days_to_death") and not settings.censored_time:
-        warnings.append(
-            f"In GDC tables {settings.time!r} can end before death. Use days_to_death, with this as censored time."
-        )
-    return unit, warnings
-
-
-def _times(table: Table, event: pd.Series, settings: SurvivalSettings) -> pd.Series:
-    times = pd.Series(table.numbers(settings.time), event.index, float)
-    if settings.censored_time:
-        return times.where(event.to_numpy() != 0, np.array(table.numbers(settings.censored_time), float))
-    return times
-
-
 def _variable(table: Table, name: str, settings: SurvivalSettings) -> np.ndarray:
-    if name not in settings.categorical and table.is_numeric(name):
+    if name_key(name) not in map(name_key, settings.categorical) and table.is_numeric(name):
         return np.array(table.numbers(name), float)
     spelling: dict[str, str] = {}
     return np.array([value and spelling.setdefault(value_key(value), value) for value in table.values(name)], object)
@@ -192,4 +172,10 @@ def _check_times(table: Table, outcomes: pd.DataFrame, reasons: pd.Series, unit:
         raise SlidelineError(
             f"{table.path}: only patients with the event have a time, and leaving out the others would bias "
             "every result. Name the column of their follow-up with --censored-time (`censored_time` in a profile)."
+        )
+    if analysed["event"].all() and outcomes["days"][reasons == "no event status"].count() > 1:
+        raise SlidelineError(
+            f"{table.path}: only patients with the event have a status, and leaving out the others would bias every "
+            "result. Fill in theirs, or say that it means no event, as in --censored-value '' (`censored_values` in a "
+            "profile). If it is truly unknown, leave them out with --where."
         )

@@ -6,17 +6,27 @@ from slideline.errors import SlidelineError, listed
 from slideline.stats.settings import SurvivalSettings
 from slideline.tables import Table
 
-_FLAGS = {"1": True, "true": True, "yes": True, "y": True, "0": False, "false": False, "no": False, "n": False}
+_DIGITS = {"1": True, "0": False}
+_ANSWERS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
 _WORDS = dict.fromkeys(("dead", "deceased", "died", "death", "event"), True) | dict.fromkeys(
     ("alive", "living", "censored", "no event"), False
 )
 # In a column named like this, 1 or "yes" may well mean that the event did not happen.
-_REVERSED_NAME = re.compile(r"cens|cnsr|alive|living|survived|survivor", re.IGNORECASE)
+_REVERSED_NAME = re.compile(r"cens|cnsr|alive|living|survived|survivor|(survival|free)\W*$", re.IGNORECASE)
+# In a "survival status", 1 is a death by custom, but "yes" is not.
+_OUTCOME_NAME = re.compile(r"(surviv|free)(?!.*event)", re.IGNORECASE)
 
 
 def value_key(text: str) -> str:
     """Make `Dead` equal `dead`, and `1.0` equal `1`."""
     return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(text.casefold().split()))
+
+
+def statuses(table: Table, settings: SurvivalSettings) -> list[str | None]:
+    """The event column. A blank or a mark such as NA is missing, unless the settings give it a meaning."""
+    stated = {value_key(value) for value in (*settings.event_values, *settings.censored_values)}
+    cells = zip(table.text(settings.event), table.values(settings.event), strict=True)
+    return [cell if value is None and value_key(cell) in stated else value for cell, value in cells]
 
 
 def event_coding(table: Table, values: set[str], settings: SurvivalSettings) -> dict[str, bool]:
@@ -40,7 +50,8 @@ def _stated(values: set[str], settings: SurvivalSettings) -> dict[str, bool] | N
 
 
 def _evident(values: set[str], settings: SurvivalSettings) -> dict[str, bool] | None:
-    known = _WORDS if _REVERSED_NAME.search(settings.event) else _WORDS | _FLAGS
+    flags = _DIGITS if _OUTCOME_NAME.search(settings.event) else _DIGITS | _ANSWERS
+    known = _WORDS if _REVERSED_NAME.search(settings.event) else _WORDS | flags
     known = known | {value_key(value): False for value in settings.censored_values}
 
     def meaning(key: str) -> bool | None:

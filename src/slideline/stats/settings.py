@@ -31,7 +31,7 @@ class SurvivalSettings(Settings):
     censored_time: str | None = None
     """A separate column of times for patients without the event, as GDC's `days_to_last_follow_up`."""
     time_unit: TimeUnit | None = None
-    """By default, the unit in the time column's name, or else days."""
+    """By default, the unit in each time column's name, or else days."""
     event: str = "event"
     """The column that says whether the event happened: 0 and 1, or plain words such as alive and dead."""
     event_values: Texts = ()

@@ -14,6 +14,7 @@ from slideline.stats.cox import MAX_LEVELS, CoxModel, fit_cox, is_number
 from slideline.stats.groups import HIGH, Comparison, compare_groups, median_split
 from slideline.stats.scan import CutoffScan, scan_cutoffs
 from slideline.stats.settings import DAYS_PER_UNIT, SurvivalSettings
+from slideline.tables import name_key
 
 FORMAT = 1
 FEW_EVENTS = 30
@@ -75,10 +76,15 @@ def _plain(result: Any) -> dict[str, Any]:
 
 def analyse_survival(cohort: Cohort, settings: SurvivalSettings, score_name: str = "score") -> SurvivalAnalysis:
     """Split the cohort at its median score and run every analysis that the data allow."""
-    outcomes, variables = cohort.outcomes, cohort.variables.rename(columns=settings.labels)
+    labels = {name_key(name): label for name, label in settings.labels.items()}
+    splits = {name_key(name): at for name, at in settings.splits.items()}
+    outcomes, variables = (
+        cohort.outcomes,
+        cohort.variables.rename(columns=lambda name: labels.get(name_key(name), name)),
+    )
     if variables.columns.has_duplicates:
         raise SlidelineError("Two columns have the same label. Give each its own.")
-    score = outcomes["score"].rename(settings.labels.get(score_name, score_name))
+    score = outcomes["score"].rename(labels.get(name_key(score_name), score_name))
     label = dict(zip(cohort.variables, variables, strict=True))
     horizon_days = settings.horizon_years * DAYS_PER_UNIT["years"]
     main, groups = compare_groups(outcomes, score, horizon_days), median_split(score)
@@ -108,7 +114,7 @@ def analyse_survival(cohort: Cohort, settings: SurvivalSettings, score_name: str
         else:
             statements.append(f"{name!r} has {distinct or 'no'} different values and was not analysed as a score.")
     tabulated = dict.fromkeys((*settings.covariates, *settings.characteristics))
-    characteristics = [tabulate(variables[label[name]], groups, settings.splits.get(name)) for name in tabulated]
+    characteristics = [tabulate(variables[label[name]], groups, splits.get(name_key(name))) for name in tabulated]
     correlations = [correlate(score, variables[other.score]) for other in others if other.cutoff is not None]
     return SurvivalAnalysis(
         cohort, settings, variables, main, adjusted, scan, characteristics, others, correlations, statements
