@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from slideline.engine.globs import REFUSED_CHARACTERS
 from slideline.errors import SlidelineError
-from slideline.files import read_json
+from slideline.files import read_json, write_json
 from slideline.models.card import SHIPPED_MODELS
 from slideline.stages.datum import restore_names
 from slideline.stages.layout import INPUT_REPOS, safe_file_name, safe_name
@@ -133,6 +133,64 @@ def test_slides_and_tables_may_come_in_any_order_and_the_last_word_counts(study,
     assert facts(study) == {"a": ("007", 0.3), "b": (None, 0.4)}
     study.remove(["two.csv"])
     assert [read_json(tmp_path / f"study/slides/{name}/manifest.json")["mpp"] for name in "ab"] == [0.25, 0.4]
+
+
+def test_an_option_brings_back_no_earlier_one(study, tmp_path):
+    slide, table = write(tmp_path, {"a.svs": "a", "s.csv": "slide,mpp\na,0.5"})
+    study.add([slide], mpp=0.25)
+    study.add([table])
+    study.add([slide], patient="P1")
+    assert facts(study) == {"a": ("P1", 0.5)}
+
+
+@pytest.mark.parametrize("where", ["s.csv", "study/clinical/slide-tables/s.csv"])
+def test_only_the_changed_cells_of_a_table_outrank_later_corrections(study, tmp_path, where):
+    def edit(rows):
+        study.add(write(tmp_path, {where: f"slide,patient,mpp\n{rows}"}) * (where == "s.csv"))
+        return facts(study)
+
+    study.add(write(tmp_path, {"a.svs": "a", "b.svs": "b", "s.csv": "slide,patient,mpp\na,1,0.25\nb,2,0.25"}))
+    study.add([tmp_path / "a.svs"], mpp=0.5, patient="9")
+    assert edit("a,1,0.25\nb,3,0.25") == {"a": ("9", 0.5), "b": ("3", 0.25)}
+    assert edit("a,4,0.25\nb,3,0.25")["a"] == ("4", 0.5)
+    assert edit("a,,0.25\nb,3,0.25")["a"] == ("9", 0.5)
+    edit("a,5,0.25")
+    study.remove(["s.csv"])
+    assert facts(study) == {"a": ("9", 0.5), "b": (None, None)}
+
+
+@pytest.mark.parametrize("stored_by_0_4", [False, True])
+def test_a_replaced_slide_keeps_its_patient_but_not_its_pixel_size(study, tmp_path, stored_by_0_4):
+    study.add(write(tmp_path, {"a.svs": "20x"}), mpp=0.5, patient="1")
+    if stored_by_0_4:
+        tables = {"options/a": {"a": {"patient": "1", "mpp": 0.5, "name": "a"}}}
+        write_json(tmp_path / "study/clinical/slides.json", {"format": 1, "tables": tables, "sha256": {}})
+    assert facts(study) == {"a": ("1", 0.5)}
+    study.add(write(tmp_path, {"a.svs": "40x"}), replace=True)
+    assert facts(study) == {"a": ("1", None)} and read_json(tmp_path / "study/slides/a/manifest.json")["mpp"] is None
+    study.add(write(tmp_path, {"s.csv": "slide,mpp\na,0.25"}))
+    assert "0.25 µm per pixel" in study.add(write(tmp_path, {"a.svs": "10x"}), replace=True)[0].note
+
+
+@pytest.mark.parametrize("removed", [False, True])
+@pytest.mark.parametrize("outlines_fit", [False, True])
+def test_a_different_slide_inherits_no_outlines(study, tmp_path, removed, outlines_fit):
+    first, outlines, second = write(tmp_path, {"a.svs": "20x", "a.geojson": OUTLINE % 9, "new/a.svs": "40x"})
+    study.add([first, outlines])
+    study.remove(["a"])
+    study.add([first])
+    study.remove(["a"] * removed)
+    with pytest.raises(SlidelineError, match="drawn on a different file"):
+        study.add([second], replace=True)
+    study.remove([] if outlines_fit else ["a"], "annotation")
+    study.add([second, *[outlines] * outlines_fit], replace=True)
+    assert (tmp_path / "study/slides/a/files/a.svs").read_text() == "40x"
+
+
+def test_a_clinical_table_that_gains_a_slide_column_is_still_replaced(study, tmp_path):
+    study.add(write(tmp_path, {"c.csv": "patient,time,event\n1,2,0"}))
+    study.add(write(tmp_path, {"c.csv": (newer := "slide,patient,time,event\na,1,5,1")}))
+    assert (tmp_path / "study/clinical/tables/c.csv").read_text() == newer
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from slideline.stages.layout import safe_file_name, safe_name
 from slideline.stages.ready_models import shipped_names
 from slideline.study.backend import Backend, Change, read_value
 from slideline.study.intake import Found, Kind, annotation_stem, slide_name
+from slideline.study.slide_rows import SlideRows
 
 # The repo and the folder in it for each kind of input.
 HOMES: dict[Kind, tuple[str, str]] = {
@@ -30,8 +31,8 @@ HOMES: dict[Kind, tuple[str, str]] = {
     "clinical": ("clinical", layout.CLINICAL_TABLES_FOLDER),
 }
 _LABEL_COLUMNS = ("patient", "label", "split")
-# Facts given as options are kept as one more table for each slide, under this prefix and its name.
-_OPTIONS = "options/"
+# In the slide rows' file: the hashes of each removed slide whose outlines stayed.
+_OUTLINED = "outlined"
 
 Action = Literal["added", "replaced", "unchanged", "removed", "ignored"]
 
@@ -56,12 +57,10 @@ class Editor:
         self._changes: dict[tuple[str, str], Change] = {}
         self._manifests: dict[str, dict[str, Any]] = {}
         self._sources: dict[tuple[Kind, str], Path] = {}
-        self._before = read_value(self._backend, "clinical", layout.SLIDE_ROWS_FILE) or {
-            "format": 1,
-            "tables": {},
-            "sha256": {},
-        }
-        self._stored = json.loads(json.dumps(self._before))
+        self._rows = SlideRows(read_value(self._backend, "clinical", layout.SLIDE_ROWS_FILE))
+        self._outlined: dict[str, list[str]] = dict(self._rows.stored.get(_OUTLINED, {}))
+        self._successors: dict[str, Found] = {}
+        """Slides that take the name of a different one."""
         self._names = {kind: set(backend.names(*home)) for kind, home in HOMES.items()}
         self._spellings = {(kind, name.casefold()): name for kind, names in self._names.items() for name in names}
 
@@ -83,13 +82,14 @@ class Editor:
             action = self._put(found.kind, stored, found.path)
         if found.kind == "slide-table":
             self._read_table(stored, found.path)
+            # A clinical table that has gained a column of slides is still the one that reports read.
+            if stored in self._names["clinical"]:
+                self._put("clinical", stored, found.path)
         return Edit(found.kind, found.name, action)
 
     def describe(self, name: str, facts: dict[str, Any]) -> None:
         """Give a slide facts that override the slide tables so far."""
-        slide = safe_name(name)
-        earlier = self._stored["tables"].pop(_OPTIONS + slide, {}).get(slide, {})
-        self._stored["tables"][_OPTIONS + slide] = {slide: earlier | facts | {"name": name}}
+        self._rows.set_options(name, facts)
 
     def remove(self, given: str, kind: Kind | None) -> Edit:
         """Remove by name, or by the path from which something was added."""
@@ -103,16 +103,21 @@ class Editor:
             raise SlidelineError(f"{given}: {cause or 'the study has no such input. ' + _nearest(given, known)}")
         ((kind, name),) = matches.items()
         self._change(kind, name, None)
-        self._stored["tables"].pop(name if kind == "slide-table" else _OPTIONS + name if kind == "slide" else "", None)
+        if kind == "slide-table":
+            self._rows.drop_table(name)
+        elif kind == "slide":
+            self._rows.drop_options(name)
+            if self._outlines(name) and (manifest := self._manifest("slides", name)):
+                self._outlined[name] = sorted(manifest["sha256"].values())
         return Edit(kind, Path(given).name, "removed")
 
     def reread_tables(self) -> bool:
         """Take in slide tables that were edited or deleted where they lie, and say whether there were any."""
-        for name in self._stored["sha256"].keys() - self._names["slide-table"]:
-            self._stored["tables"].pop(name, None)
+        for name in self._rows.sha256.keys() - self._names["slide-table"]:
+            self._rows.drop_table(name)
         for name in sorted(self._names["slide-table"]):
             content = self._backend.read("clinical", f"{layout.SLIDE_TABLES_FOLDER}/{name}") or b""
-            if not name.startswith("~$") and self._stored["sha256"].get(name) != sha256(content).hexdigest():
+            if not name.startswith("~$") and self._rows.sha256.get(name) != sha256(content).hexdigest():
                 with tempfile.TemporaryDirectory() as folder:
                     Path(folder, name).write_bytes(content)
                     try:
@@ -120,13 +125,16 @@ class Editor:
                     except SlidelineError as error:
                         shown = str(error).replace(folder, f"clinical/{layout.SLIDE_TABLES_FOLDER}")
                         raise SlidelineError(shown) from error
-        return bool(self._stored != self._before)
+        return self._rows.stored != self._rows.before
 
     def note(self, found: Found) -> str:
         """Say if an input names a slide that the study does not have, which is often a slip."""
         if found.kind == "annotation" and not self._has_slide(safe_name(found.name)):
             return "the study has no slide of this name yet"
-        rows = self._stored["tables"][safe_file_name(found.name)] if found.kind == "slide-table" else {}
+        if (slide := safe_name(found.name)) in self._successors and found.kind == "slide":
+            mpp = self._rows.merged().get(slide, {}).get("mpp")
+            return f"it is read at {mpp:g} µm per pixel, as given for this name" if mpp else ""
+        rows = self._rows.tables[safe_file_name(found.name)] if found.kind == "slide-table" else {}
         absent = [row["name"] for slide, row in rows.items() if not self._has_slide(slide)]
         return f"the study lacks {len(absent)} of its slides, such as {absent[0]!r}" if absent else found.note
 
@@ -136,15 +144,30 @@ class Editor:
     def commit(self) -> None:
         if any(repo == "profiles" for repo, _ in self._changes):
             self._check_profiles()
-        self._stored["sha256"] = {n: sha for n, sha in self._stored["sha256"].items() if n in self._stored["tables"]}
-        old, new = layout.merge_slide_rows(self._before), layout.merge_slide_rows(self._stored)
+        self._check_outlines()
+        old, new = layout.merge_slide_rows(self._rows.before), self._rows.merged()
         for slide in sorted({*old, *new, *self._manifests}):
             self._apply_row(slide, old.get(slide, {}), new.get(slide, {}))
-        if as_json(self._stored) != self._backend.read("clinical", layout.SLIDE_ROWS_FILE):
+        if as_json(self._rows.stored) != self._backend.read("clinical", layout.SLIDE_ROWS_FILE):
             # Last, so that a commit that was cut short is made again by the next.
-            self._write("clinical", layout.SLIDE_ROWS_FILE, as_json(self._stored))
+            self._write("clinical", layout.SLIDE_ROWS_FILE, as_json(self._rows.stored))
         if self._changes:
             self._backend.commit(list(self._changes.values()))
+
+    def _check_outlines(self) -> None:
+        """Outlines are in the pixels of the file that they were drawn on, so no other file inherits them."""
+        renewed = {slide for kind, slide in self._sources if kind == "annotation"}
+        renewed |= {path.partition("/")[0] for _, path in self._changes if f"/{layout.OUTLINES_STEM}." in path}
+        for slide, found in self._successors.items():
+            if slide not in renewed and self._outlines(slide):
+                raise SlidelineError(
+                    f"{found.path}: the outlines of {found.name!r} were drawn on a different file. Add this file's own "
+                    "in the same command, or first remove the old ones with `slideline remove --as annotation`."
+                )
+        self._rows.stored.pop(_OUTLINED, None)
+        settled = renewed | self._manifests.keys()
+        if waiting := {slide: hashes for slide, hashes in self._outlined.items() if slide not in settled}:
+            self._rows.stored[_OUTLINED] = waiting
 
     def _apply_row(self, slide: str, old: dict[str, Any], new: dict[str, Any]) -> None:
         """Put each fact beside the slide, so that a datum sees its own row change and nobody else's."""
@@ -168,6 +191,10 @@ class Editor:
         self._require_free(found, name, replace)
         if found.kind == "slide":
             self._manifests[name] = manifest | {"file": found.path.name}
+            earlier = sorted(present["sha256"].values()) if present else self._outlined.get(name)
+            if earlier not in (None, sorted(hashes.values())):
+                self._successors[name] = found
+                self._rows.drop_options(name, "mpp")
         inside = {own: f"{layout.FILES_FOLDER}/{path}" for own, path in stored.items()}
         content: dict[str, Path | bytes] = {inside[own]: path for own, path in found.files.items()}
         content[layout.MANIFEST_FILE] = as_json(manifest)
@@ -206,9 +233,7 @@ class Editor:
     def _read_table(self, name: str, path: Path) -> None:
         from slideline.study.slide_table import read_slide_table
 
-        self._stored["tables"].pop(name, None)
-        self._stored["tables"][name] = read_slide_table(path)
-        self._stored["sha256"][name] = file_sha256(path)
+        self._rows.set_table(name, read_slide_table(path), file_sha256(path))
 
     def _check_profiles(self) -> None:
         """Load the profiles as they would be, since one may extend another."""

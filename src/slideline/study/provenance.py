@@ -35,7 +35,7 @@ class Provenance:
     inputs: dict[str, dict[str, str]]
     """For each input repo, the hash of each file or folder that was read."""
     slide_files: dict[str, str]
-    """The SHA-256 of each slide's files when they were added."""
+    """The SHA-256 of each slide's files, as the run read them."""
     models: dict[str, str]
     """The hash of each network and card."""
     settings: dict[str, Any] | None
