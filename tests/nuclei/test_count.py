@@ -229,3 +229,17 @@ def test_every_real_slide_is_counted_or_refused_with_its_cause(shared_data, tmp_
 def test_a_model_of_two_networks_gets_half_as_many_workers(monkeypatch, model, given, workers):
     monkeypatch.setenv(CORES_VARIABLE, "12")
     assert load_for_tiles(model, given)[1] == workers
+
+
+def test_results_give_way_to_the_same_slide_but_not_to_its_namesake(tmp_path):
+    def count(folder, width):
+        (path := tmp_path / folder / "HE.png").parent.mkdir(exist_ok=True)
+        Image.fromarray(tissue_picture(width, 200)).save(path)
+        return count_slide(path, tmp_path / "counts", mpp=0.5)
+
+    count("first", 200)
+    count("moved", 200)
+    count("moved", 210)
+    with pytest.raises(SlidelineError, match="a different slide of this name"):
+        count("another patient", 220)
+    assert read_json(tmp_path / "counts/HE/summary.json")["size_px"] == [210, 200]

@@ -170,3 +170,25 @@ def test_the_fast_decoders_give_openslides_pixels(shared_data, name):
     decoded = open_slide(path).read_downsampled(Region(0, 0, width, height), 2)
     # JPEG 2000's own half size is a wavelet filter, not a mean.
     assert np.abs(decoded.astype(int) - halved).mean() < (5 if name == "A9K0_2.svs" else 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "mpp", "is_scene"),
+    [
+        ("scene 2", (200, 300), 0.5, True),
+        ("scene 2", (100, 90), 0.5, True),
+        ("a.czi #2", (100, 150), 0.5, False),
+        ("label image", (100, 90), 0.5, False),
+        ("", (100, 90), 20, False),
+    ],
+)
+def test_an_ome_tiff_of_several_scenes_is_refused(tmp_path, name, shape, mpp, is_scene):
+    with tifffile.TiffWriter(path := tmp_path / "a.ome.tif") as writer:
+        for title, size, pixel in (("scene 1", (200, 300), 0.5), (name, shape, mpp)):
+            metadata = {"Name": title, "PhysicalSizeX": pixel, "PhysicalSizeY": pixel}
+            writer.write(np.full((*size, 3), 200, np.uint8), photometric="rgb", metadata=metadata)
+    if is_scene:
+        with pytest.raises(SlidelineError, match="several scenes"):
+            open_slide(path)
+    else:
+        assert open_slide(path).width_px == 300

@@ -20,7 +20,7 @@ def share(tissue, x, y, width, height):
     return tissue.mask[Region(x, y, width, height).slices()].mean()
 
 
-@pytest.mark.parametrize("glass", [GLASS, (228, 222, 232), (255, 255, 255)])
+@pytest.mark.parametrize("glass", [GLASS, (228, 222, 232), (245, 224, 236), (220, 198, 215), (255, 255, 255)])
 @pytest.mark.fault("Pale, fatty or pen-marked slides")
 def test_pale_tissue_stays_and_glass_ink_and_fat_go(glass):
     picture = np.full((400, 600, 3), glass, np.uint8)
@@ -114,3 +114,15 @@ def test_blur_and_strange_stains_are_flagged_where_they_are(shared_data):
 def test_white_and_single_stain_samples_give_no_nan():
     assert measure(np.full((128, 128, 3), 255, np.uint8)) is None
     assert np.isfinite(list(vars(measure(np.full((128, 128, 3), STROMA, np.uint8))).values())).all()
+
+
+def test_smooth_pink_colloid_is_no_tinted_glass():
+    picture = np.full((300, 300, 3), (235, 205, 225), np.uint8)
+    picture[::40] = GLASS
+    assert find_tissue(Slide.from_array(picture, 8)).mask.mean() > 0.95
+
+
+@pytest.mark.parametrize("rows", [[255, 255, 0, 0], [1, 2, 0, 0], [[255, 255]] * 2 + [[255, 0]] * 2])
+def test_a_mask_may_hold_class_numbers_or_be_transparent(tmp_path, rows):
+    Image.fromarray(np.array(rows, np.uint8)[:, None].repeat(4, axis=1)).save(mask := tmp_path / "mask.png")
+    assert find_tissue(Slide.from_array(tissue_picture(320, 320), 0.5), supplied_mask=mask).mask.mean() == 0.5

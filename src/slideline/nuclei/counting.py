@@ -12,7 +12,7 @@ from typing import Any
 
 from slideline import __version__
 from slideline.errors import SlidelineError
-from slideline.files import value_sha256
+from slideline.files import file_sha256, read_json, value_sha256, write_json
 from slideline.nuclei.detect import Detector
 from slideline.nuclei.geojson import QUPATH_FILE
 from slideline.nuclei.geoparquet import NUCLEI_FILE
@@ -24,6 +24,7 @@ from slideline.slides.settings import TissueSettings
 from slideline.slides.tiling import map_in_order
 from slideline.slides.tissue import find_tissue
 
+SOURCE_FILE = ".slideline-source.json"
 CHUNKS_PREFIX = ".slideline-chunks-"
 # Images this small are a tile or two, so workers take a whole image each.
 SMALL_FILE_BYTES = 4 << 20
@@ -105,11 +106,13 @@ def _count(
         detector = Detector(slide, model)
         refuse_edited(folder, {SUMMARY_FILE, NUCLEI_FILE, QUPATH_FILE})
         with detector.timed("reading"):
+            source = _claim(folder, path)
             tissue = find_tissue(slide, settings, mask)
         stat = path.stat()
         identity = [os.fsencode(path.resolve()).hex(), stat.st_size, stat.st_mtime_ns, slide.mpp, __version__]
         chunks = folder.parent / f"{CHUNKS_PREFIX}{value_sha256(identity)[:16]}"
         with replacing_results(folder) as fresh:
+            write_json(fresh / SOURCE_FILE, source)
             try:
                 summary = write_counts(detector, tissue, fresh, chunks, tile_size, workers, progress)
             except SlidelineError:
@@ -118,6 +121,17 @@ def _count(
     with suppress(FileNotFoundError):
         shutil.rmtree(chunks)
     return Counted(path, folder, summary, seconds=detector.seconds)
+
+
+def _claim(folder: Path, slide: Path) -> dict[str, str]:
+    """Earlier results give way to a slide that was moved or saved again, but not to another of the same name."""
+    source = {"path": value_sha256(os.fsencode(slide.resolve()).hex()), "content": file_sha256(slide)}
+    if (folder / SOURCE_FILE).exists() and source.items().isdisjoint(read_json(folder / SOURCE_FILE).items()):
+        raise SlidelineError(
+            f"{slide}: {folder} holds the results of a different slide of this name. "
+            "Choose another --out, or delete that folder."
+        )
+    return source
 
 
 def _result_folders(slides: Sequence[Path | str], out: Path) -> dict[Path, Path]:
@@ -129,7 +143,7 @@ def _result_folders(slides: Sequence[Path | str], out: Path) -> dict[Path, Path]
         owner = owners.setdefault(name.casefold(), path)
         if owner.resolve() != path.resolve():
             raise SlidelineError(
-                f"{owner} and {path} would share the folder '{name}'. Rename one, or count them apart."
+                f"{owner} and {path} would share the folder '{name}'. Rename one, or give each its own --out."
             )
         folders[owner] = folders.get(owner, out / name)
     return folders

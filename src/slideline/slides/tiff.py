@@ -1,9 +1,10 @@
 """TIFF and OME-TIFF. Its decoders also serve Aperio slides, as they are faster than OpenSlide's."""
 
 import io
+import re
 import threading
 from functools import partial
-from math import ceil
+from math import ceil, isclose
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -22,6 +23,7 @@ UM_PER_TIFF_UNIT = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIM
 # Without this marker a decoder takes Aperio's RGB tiles for YCbCr.
 ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 JPEG_2000_RGB = COMPRESSION.APERIO_JP2000_RGB
+_NO_SCENE = re.compile("label|macro|thumbnail|overview", re.IGNORECASE)
 
 
 def open_tiff(path: Path) -> Pyramid:
@@ -33,6 +35,7 @@ def open_tiff(path: Path) -> Pyramid:
             pages = [page for page in tiff.pages if page.aspage().is_tiled] or pages
         finest: Any = pages[0]
         _require_colour(path, finest)
+        _require_one_scene(path, tiff)
         lock = threading.Lock()
         full = (finest.imagewidth, finest.imagelength)
         stored = [_level(page, full, lock, 1) for page in pages]
@@ -60,6 +63,23 @@ def _require_colour(path: Path, page: Any) -> None:
             f"{path}: its pixels are {kind}, {page.samplesperpixel} × {page.dtype}. "
             "Export a brightfield scan as 8- or 16-bit RGB."
         )
+
+
+def _require_one_scene(path: Path, tiff: tifffile.TiffFile) -> None:
+    """An OME-TIFF's further images are scenes if they are as fine as the first, and no smaller copies of it."""
+    images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image") if tiff.ome_metadata else []
+    sizes = [
+        [float(pixels.get(key, 0)) for key in ("SizeX", "SizeY", "PhysicalSizeX")]
+        for image in images
+        if not _NO_SCENE.search(image.get("Name", "").rpartition(".")[2])
+        for pixels in image.iterfind("{*}Pixels")
+    ]
+    for width, height, pixel_size in sizes[1:]:
+        is_level = (shrink := round(sizes[0][0] / width)) > 1 and abs(sizes[0][1] / shrink - height) <= 2
+        if pixel_size and isclose(pixel_size, sizes[0][2], rel_tol=0.1) and not is_level:
+            raise SlidelineError(
+                f"{path}: it holds several scenes, and only one would be read. Export each as a file of its own."
+            )
 
 
 def _is_jpeg(page: Any) -> bool:

@@ -21,7 +21,11 @@ INK_STROKE_UM = 40
 # Differences between channels, in 8-bit levels.
 MIN_TISSUE_CHROMA = 9
 MAX_GLASS_CHROMA = 18
+MAX_TINTED_GLASS_CHROMA = 36
+MIN_GLASS_SHARE = 0.05
 GLASS_LEVELS = (170, 252)
+# A mask with no higher value holds the numbers of classes, not shades of grey.
+MAX_MASK_LABEL = 32
 FORMAT_VERSION = 1
 
 
@@ -112,16 +116,24 @@ def _channel_extremes(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _stained(thumbnail: np.ndarray) -> np.ndarray:
     """Stain has colour, however pale; glass, shadows and dust are grey once the glass's own tint is removed."""
     darkest, brightest = _channel_extremes(thumbnail)
-    roughness = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    glass = (cv2.inRange(darkest, np.array(GLASS_LEVELS[0]), np.array(GLASS_LEVELS[1])) > 0) & (roughness <= 4)
-    glass &= brightest - darkest <= MAX_GLASS_CHROMA
     chroma = brightest - darkest
-    if glass.mean() > 0.05:
+    if (glass := _glass(darkest, chroma)).mean() > MIN_GLASS_SHARE:
         tint = np.array(cv2.mean(thumbnail, glass.view(np.uint8))[:3])
         darkest, brightest = _channel_extremes(cv2.transform(thumbnail, np.diag(tint.min() / tint)))
         # Unscanned areas are pure white, and would gain the opposite tint.
         chroma = cv2.min(chroma, brightest - darkest)
     return (chroma >= MIN_TISSUE_CHROMA).view(np.uint8) * np.uint8(255)
+
+
+def _glass(darkest: np.ndarray, chroma: np.ndarray) -> np.ndarray:
+    """Glass is bright and smooth. With a strong tint, it differs from colloid only in that nothing is brighter."""
+    roughness = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    bright = cv2.inRange(darkest, np.array(GLASS_LEVELS[0]), np.array(GLASS_LEVELS[1])) > 0
+    smooth = bright & (roughness <= 4)
+    neutral = smooth & (chroma <= MAX_GLASS_CHROMA)
+    if neutral.mean() > MIN_GLASS_SHARE or not smooth.any():
+        return neutral
+    return smooth & (chroma <= MAX_TINTED_GLASS_CHROMA) & (darkest >= np.percentile(darkest[bright], 99.5) - 6)
 
 
 def _textured(thumbnail: np.ndarray) -> np.ndarray:
@@ -154,12 +166,10 @@ def _without_small_pieces(mask: np.ndarray, min_px: float) -> np.ndarray:
 
 def _read_mask(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     try:
-        mask = np.asarray(Image.open(path).convert("L"))
+        mask = np.asarray(Image.open(path).convert("LA")).min(axis=2)
     except (OSError, Image.DecompressionBombError) as error:
         raise SlidelineError(f"{path}: the tissue mask cannot be read. Give a PNG, white on tissue.") from error
     if abs(mask.shape[0] * shape[1] / mask.shape[1] - shape[0]) > max(2, 0.02 * shape[0]):
         raise SlidelineError(f"{path}: the mask's proportions are not the slide's. Give a mask of the whole slide.")
-    return (
-        cv2.resize((mask > mask.max() // 2).view(np.uint8) * np.uint8(255), shape[::-1], None, 0, 0, cv2.INTER_AREA)
-        > 127
-    )
+    on_tissue = mask > (0 if mask.max() <= MAX_MASK_LABEL else mask.max() // 2)
+    return cv2.resize(on_tissue.view(np.uint8) * np.uint8(255), shape[::-1], None, 0, 0, cv2.INTER_AREA) > 127
