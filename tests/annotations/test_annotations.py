@@ -137,6 +137,7 @@ def test_labels_match_whatever_their_case():
     assert Annotation(RING, "Tumor: Positive").is_labelled(["tumor"])
     assert Annotation(RING, "Ignore*").is_labelled(["ignore"])
     assert not Annotation(RING, "Non-tumor").is_labelled(["tumor"])
+    assert Annotation(RING, name="PNI 02").is_labelled(["pni"]) and not Annotation(RING, "PNI 0").is_labelled(["pni"])
 
 
 @pytest.mark.parametrize(
@@ -180,3 +181,14 @@ def test_a_traced_mask_draws_the_same_mask(mask):
     outline = outline_mask(mask, origin_px=(5, 7), downsample=4)
     assert outline.is_valid and outline.area == 16 * mask.sum()
     assert np.array_equal(rasterise([outline], mask.shape, origin_px=(5, 7), downsample=4), mask)
+
+
+def test_a_layer_of_negative_regions_alone_marks_areas_to_leave_out(tmp_path):
+    corners = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in ((0, 0), (10, 0), (10, 10), (0, 10)))
+    region = f'<Region Type="0" NegativeROA="1"><Vertices>{corners}</Vertices></Region>'
+    (path := tmp_path / "a.xml").write_text(
+        f'<Annotations><Annotation Name="Fold"><Regions>{region}</Regions></Annotation></Annotations>'
+    )
+    assert [(each.class_name, each.name, each.geometry.area) for each in read_annotations(path)] == [
+        ("negative", "Fold", 100)
+    ]

@@ -8,6 +8,7 @@ from slideline.errors import SlidelineError
 from slideline.nuclei.densities import counted_classes, score_patient, score_regions
 from slideline.nuclei.regions import SCORED_CLASS, ZONES, choose_regions
 from slideline.nuclei.score_settings import ScoreSettings
+from slideline.nuclei.slide_score import exported_outlines
 from slideline.slides.annotations import Annotation, rasterise
 from slideline.slides.tissue import Tissue
 
@@ -25,12 +26,12 @@ def cells_every(step_um, geometry):
     return xy[shapely.contains_xy(geometry, *(xy + 0.1).T)]
 
 
-def scored(outlines=(), *, section=SECTION, segmented=None, mpp=1.0, **settings):
+def scored(outlines=(), *, section=SECTION, segmented=None, mpp=1.0, annotations=(), **settings):
     """There are 400 cells per mm² on the left half, and 100 on the right."""
     tissue = Tissue(mask_of(section), np.zeros((500, 500, 3), np.uint8), 20, mpp, (10_000 / mpp,) * 2, "supplied")
-    annotations = [Annotation(shapely.transform(shape, lambda xy: xy / mpp), label) for label, shape in outlines]
+    drawn = [Annotation(shapely.transform(shape, lambda xy: xy / mpp), label) for label, shape in outlines]
     segment = None if segmented is None else lambda _: mask_of(segmented)
-    regions = choose_regions(tissue, ScoreSettings(**settings), annotations, segment)
+    regions = choose_regions(tissue, ScoreSettings(**settings), annotations or drawn, segment)
     cells = np.vstack([cells_every(50, LEFT_HALF), cells_every(100, shapely.box(5000, 0, 10_000, 10_000))])
     return regions, score_regions(regions, cells / mpp, mpp)
 
@@ -106,6 +107,44 @@ def test_own_regions_honour_holes_parts_glass_and_exclusions():
 def test_corrected_regions_are_scored_as_given(regions, other):
     _, score = scored([(other, LEFT_HALF), (SCORED_CLASS, shapely.box(6000, 2000, 7000, 3000))], regions=regions)
     assert (score["source"], score["score"], len(score["regions"])) == ("supplied regions", 100, 1)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"regions": "tissue"},
+        {"regions": "annotations"},
+        {"regions": "annotations", "region_labels": ["tumor"]},
+        {"regions": "annotations", "region_labels": ["other", "roi"]},
+        {"tumour_labels": ["roi"]},
+    ],
+)
+def test_exported_regions_give_the_same_score_when_they_come_back(settings):
+    outlines = [("Tumor", shapely.box(0, 0, 5000, 4000)), ("Tumor", shapely.box(3000, 5000, 7000, 9000))]
+    outlines += [("roi", shapely.box(6000, 1000, 8000, 4000)), ("Necrosis", shapely.box(4000, 1500, 6500, 2500))]
+    regions, score = scored(outlines, **settings)
+    exported = exported_outlines(regions, score, ScoreSettings(**settings))
+
+    def numbers(result):
+        return [(row["cells"], row["tissue_mm2"]) for row in (*result["regions"], *result["zones"].values())]
+
+    assert numbers(scored(annotations=exported, **settings)[1]) == numbers(score)
+    if len(regions.scored) > 1:
+        assert numbers(scored(annotations=exported[:1] + exported[2:], **settings)[1]) == numbers(score)[1:]
+
+
+def test_another_profiles_corrected_patches_do_not_displace_labelled_regions():
+    outlines = [("roi", LEFT_HALF), (SCORED_CLASS, shapely.box(6000, 2000, 7000, 3000))]
+    assert scored(outlines, regions="annotations", region_labels=["roi"])[1]["score"] == 400
+
+
+def test_labels_match_as_people_write_them_and_the_rest_are_listed():
+    strips = [shapely.box(1000, top, 5000, top + 1000) for top in range(1000, 9000, 1000)]
+    labels = ["Tumor", "Tumor 2", "Tumor: Negative", "tumours", "Necrotic", "Artifacts", "Exclusion", "Nerve"]
+    _, score = scored(list(zip(labels, strips, strict=True)))
+    assert [score["zones"][zone]["tissue_mm2"] for zone in ("tumour", "stroma")] == [16, 64 - 16 - 12]
+    assert score["unused_outlines"] == ["Nerve"]
 
 
 def test_outlines_and_classes_that_match_nothing_are_refused():

@@ -1,17 +1,22 @@
 import json
 import shutil
+from html import unescape
 
 import numpy as np
 import pytest
 import shapely
 import tifffile
+from PIL import Image
 
 from examples.demo import cut_cohort, simulate_follow_up
 from examples.demo_slide import demo_slide
+from slideline.files import file_sha256
 from slideline.nuclei.densities import read_cells
 from slideline.slides.annotations import Annotation, read_annotations, write_qupath
 from slideline.study import RunOptions, Study
+from slideline.study.provenance import provenance
 from slideline.tables import read_table
+from tests.support import tissue_picture
 
 PROFILE = """
 task: nuclei
@@ -106,3 +111,20 @@ def test_the_shipped_segmenter_serves_only_slides_without_an_outline(scored_stud
     scores = [json.loads((results / "scores" / f"piece-0{number}" / "score.json").read_text()) for number in (1, 5)]
     assert [score["tumour_source"] for score in scores] == ["supplied outline", "tumour segmenter"]
     assert f"(SHA-256 {scores[1]['segmenter']['sha256'][:12]}) on 1 of the slides" in page_of(results)
+
+
+def test_a_changed_link_a_copy_and_an_unused_outline_are_reported_as_they_are(tmp_path):
+    def scan(name, width):
+        Image.fromarray(tissue_picture(width, 200)).save(tmp_path / name)
+        return tmp_path / name
+
+    (profile := tmp_path / "main.yaml").write_text("task: nuclei\nscore: {regions: tissue, segmenter: null}")
+    write_qupath(outlines := tmp_path / "a.geojson", [Annotation(shapely.box(0, 0, 50, 50), "Fold")])
+    study = Study.create(tmp_path / "study")
+    study.add([scan("a.png", 200), scan("b.png", 200), scan("c.png", 210), profile, outlines], mpp=0.5, link=True)
+    changed = scan("c.png", 220)
+    study.run(RunOptions(cores=1))
+    results = tmp_path / "study/results/main"
+    page = unescape(page_of(results))
+    assert "count more than once: 'a', 'b'." in page and "neither scored nor cut out: 'Fold'" in page
+    assert provenance(study.backend, results / "scores/c/score.json").slide_files == {"c/c.png": file_sha256(changed)}

@@ -61,6 +61,7 @@ def score_regions(regions: Regions, cells_px: np.ndarray, mpp: float) -> dict[st
         "problem": None if densities else regions.problem or "The regions hold no tissue.",
         "source": regions.source,
         "tumour_source": regions.tumour_source,
+        "unused_outlines": sorted({outline.label or "(no label)" for outline in regions.unused}),
         "regions": scored,
         "zones": {name: measure(zone) for name, zone in regions.zones.items()},
     }

@@ -1,7 +1,7 @@
 """The regions of a slide in which cells are counted for its score."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,8 @@ from slideline.slides.tissue import Tissue
 ZONES = ("tumour", "border", "stroma")
 SCORED_CLASS = "Scored region"
 """The class of the regions that we export. Outlines that come back with it, perhaps corrected, are scored as given."""
+SUPPLIED_TUMOUR = "supplied outline"
+SEGMENTED_TUMOUR = "tumour segmenter"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,9 @@ class Regions:
     tumour_source: str | None
     problem: str | None
     """Why there is no region, if there is none."""
+    excluded: list[Annotation] = field(default_factory=list)
+    unused: list[Annotation] = field(default_factory=list)
+    """Outlines that are neither tumour, scored nor excluded."""
 
 
 def choose_regions(
@@ -44,11 +49,11 @@ def choose_regions(
     """`segment_tumour` gives a mask on the tissue's grid. It is called only if no annotation outlines the tumour."""
     areas = [annotation for annotation in annotations if annotation.geometry.area and not annotation.is_detection]
     drawn = [annotation for annotation in areas if not annotation.is_labelled(settings.excluded_labels)]
-    corrected = [annotation for annotation in drawn if annotation.class_name == SCORED_CLASS]
-    drawn = [annotation for annotation in drawn if annotation.class_name != SCORED_CLASS]
-    excluded = covered_area(annotation for annotation in areas if annotation.is_labelled(settings.excluded_labels))
+    corrected = [annotation for annotation in drawn if is_scored_region(annotation)]
+    drawn = [annotation for annotation in drawn if not is_scored_region(annotation)]
+    excluded = [annotation for annotation in areas if annotation.is_labelled(settings.excluded_labels)]
     usable = outline_mask(tissue.mask, downsample=tissue.downsample) & shapely.box(0, 0, *tissue.slide_size_px)
-    usable = usable if excluded.is_empty else usable - excluded
+    usable = usable - covered_area(excluded) if excluded else usable
     if not usable.area:
         return Regions(usable, [], {}, "no regions", None, "The slide has no tissue.")
 
@@ -59,15 +64,37 @@ def choose_regions(
     problem = None
     if settings.regions == "tissue":
         scored, source = [Annotation(usable, name="all tissue")], "all tissue"
-    elif corrected and not (settings.regions == "annotations" and settings.region_labels):
-        scored, source = corrected, "supplied regions"
     elif settings.regions == "annotations":
-        scored, source = _labelled(drawn, settings.region_labels, "region_labels"), "supplied regions"
+        scored, source = _supplied(drawn, corrected, settings.region_labels), "supplied regions"
         problem = None if scored else "No region is drawn on the slide."
+    elif corrected:
+        scored, source = corrected, "supplied regions"
     else:
         scored, source = patches, f"border patches from the {tumour_source}" if tumour_source else "no regions"
         problem = None if scored else _why_no_patch(zones, settings)
-    return Regions(usable, scored, zones, source, tumour_source, problem)
+    used = set(map(id, (*outlines, *scored)))
+    unused = [annotation for annotation in (*drawn, *corrected) if id(annotation) not in used]
+    return Regions(usable, scored, zones, source, tumour_source, problem, excluded, unused)
+
+
+def is_scored_region(annotation: Annotation) -> bool:
+    return (annotation.class_name or "").partition(":")[0] == SCORED_CLASS
+
+
+def scored_class(settings: ScoreSettings) -> str:
+    """Regions that a label chose keep it, which tells them from another profile's corrected patches."""
+    by_label = settings.regions == "annotations" and settings.region_labels
+    return f"{SCORED_CLASS}: {settings.region_labels[0]}" if by_label else SCORED_CLASS
+
+
+def _supplied(drawn: list[Annotation], corrected: list[Annotation], labels: Sequence[str]) -> list[Annotation]:
+    if corrected and not labels:
+        return corrected
+    if not _labelled(corrected, labels, None):
+        return _labelled(drawn, labels, "region_labels")
+    # Our export's joined tumour may bear the label too.
+    own = [annotation for annotation in drawn if annotation.name not in (SUPPLIED_TUMOUR, SEGMENTED_TUMOUR)]
+    return corrected + _labelled(own, labels, None)
 
 
 def _labelled(drawn: list[Annotation], labels: Sequence[str], setting: str | None) -> list[Annotation]:
@@ -86,13 +113,13 @@ def _find_tumour(
     tissue: Tissue, settings: ScoreSettings, outlines: list[Annotation], segment: Callable[[Tissue], np.ndarray] | None
 ) -> tuple[BaseGeometry | None, str | None]:
     if outlines:
-        return covered_area(outlines), "supplied outline"
+        return covered_area(outlines), SUPPLIED_TUMOUR
     if segment is None:
         return None, None
     # The segmenter marks nests of tumour cells. A pathologist's outline takes in the stroma between them.
     radius_px = settings.smoothing_um / tissue.mpp
     bulk = without_slivers(without_gaps(segment(tissue), radius_px), radius_px)
-    return outline_mask(bulk, downsample=tissue.downsample), "tumour segmenter"
+    return outline_mask(bulk, downsample=tissue.downsample), SEGMENTED_TUMOUR
 
 
 def _border_regions(

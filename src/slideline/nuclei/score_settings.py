@@ -18,7 +18,10 @@ class ScoreSettings(Settings):
     """The model that finds the tumour on slides without an outline. With `null`, those slides have no border."""
     region_labels: tuple[str, ...] = ()
     """The classes or names of your own regions. By default, every outline that is not excluded."""
-    excluded_labels: tuple[str, ...] = ("ignore", "exclude", "negative", "necrosis", "artefact", "artifact")
+    excluded_labels: tuple[str, ...] = (
+        *("ignore", "exclude", "excluded", "exclusion", "negative"),
+        *("necrosis", "necrotic", "artefact", "artifact"),
+    )
     """Outlines with these classes or names are cut out of the tissue."""
     patch_um: float = Field(1000, ge=50, le=10_000)
     """The side of a square patch on the border."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from slideline.nuclei.colours import BLACK, BLUE, GREEN, Colour
 from slideline.nuclei.densities import counted_classes, read_cells, score_regions
 from slideline.nuclei.geoparquet import NUCLEI_FILE
 from slideline.nuclei.pictures import MARGIN_PX, Page, panel_px
-from slideline.nuclei.regions import SCORED_CLASS, Regions, choose_regions
+from slideline.nuclei.regions import Regions, choose_regions, is_scored_region, scored_class
 from slideline.nuclei.results import SUMMARY_FILE
 from slideline.nuclei.score_settings import ScoreSettings
 from slideline.slides.annotations import Annotation, write_qupath
@@ -48,17 +49,23 @@ def score_slide(
     score |= {"classes": classes, **{key: summary[key] for key in ("warnings", "tissue_mm2", "analysis_mpp", "model")}}
     score |= facts or {}
 
-    tumour = regions.zones.get("tumour", shapely.Polygon())
-    outlines = [
-        replace(region, class_name=SCORED_CLASS, colour=BLACK, measurements={k: row[k] for k in row if k != "region"})
-        for region, row in zip(regions.scored, score["regions"], strict=True)
-    ]
-    write_qupath(
-        out / REGIONS_FILE, [Annotation(tumour, "Tumor", regions.tumour_source, colour=GREEN), *outlines], slide
-    )
+    write_qupath(out / REGIONS_FILE, exported_outlines(regions, score, settings), slide)
     _draw(out / PICTURE_FILE, slide, tissue, regions)
     write_json(out / SCORE_FILE, score)
     return score
+
+
+def exported_outlines(regions: Regions, score: dict[str, Any], settings: ScoreSettings) -> list[Annotation]:
+    """They may come back in place of the user's file, and then give the same score."""
+    tumour = Annotation(regions.zones.get("tumour", shapely.Polygon()), "Tumor", regions.tumour_source, colour=GREEN)
+    if settings.tumour_labels and not tumour.is_labelled(settings.tumour_labels):
+        tumour = replace(tumour, class_name=settings.tumour_labels[0])
+    marked = partial(replace, class_name=scored_class(settings), colour=BLACK)
+    scored = [
+        marked(region, measurements={key: row[key] for key in row if key != "region"})
+        for region, row in zip(regions.scored, score["regions"], strict=True)
+    ]
+    return [tumour, *scored, *regions.excluded, *(each for each in regions.unused if not is_scored_region(each))]
 
 
 def _draw(path: Path, slide: Slide, tissue: Tissue, regions: Regions) -> None:

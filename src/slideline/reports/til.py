@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from slideline.errors import listed
 from slideline.nuclei.densities import score_patient
 from slideline.nuclei.regions import ZONES
 from slideline.nuclei.score_settings import ScoreSettings
@@ -94,6 +95,11 @@ def _cautions(slides: Sequence[StudySlide]) -> list[str]:
         ),
     }
     cautions = [f"Slides {what}: {count:,} of {len(slides):,}." for what, count in counts.items() if count]
+    files = Counter(tuple(score["added_sha256"]) for score in scores if "added_sha256" in score)
+    if copies := [score["slide"] for score in scores if files[tuple(score.get("added_sha256", ()))] > 1]:
+        cautions.append(f"Slides that are copies of each other, and so count more than once: {listed(copies)}.")
+    if unused := sorted({label for score in scores for label in score.get("unused_outlines", ())}):
+        cautions.append(f"Outlines with these labels were neither scored nor cut out: {listed(unused, 20)}.")
     if len(sources := Counter(score["source"] for score in scores)) > 1:
         mixture = "; ".join(f"{source} ({count:,})" for source, count in sources.items())
         cautions.append(f"The slides' regions were not all chosen alike: {mixture}.")

@@ -23,7 +23,8 @@ from slideline.stages.slide import datum_slide
 @stage
 def main(datum: Datum) -> None:
     settings, counted, outlines = ScoreSettings(**datum.job["score"]), datum.input("infer"), datum.annotation_file()
-    facts: dict[str, Any] = {"slide": datum.manifest("slides")["name"]}
+    manifest = datum.manifest("slides")
+    facts: dict[str, Any] = {"slide": manifest["name"], "added_sha256": sorted(manifest["sha256"].values())}
     with datum_slide(datum) as slide:
         annotations, segment = read_annotations(outlines, slide) if outlines else [], None
         if settings.segmenter:

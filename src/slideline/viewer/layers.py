@@ -21,7 +21,7 @@ from slideline.nuclei.colours import lymphocyte_class
 from slideline.nuclei.densities import read_cells
 from slideline.nuclei.geoparquet import NUCLEI_FILE
 from slideline.nuclei.pictures import DensityMap
-from slideline.nuclei.regions import SCORED_CLASS
+from slideline.nuclei.regions import SEGMENTED_TUMOUR, SUPPLIED_TUMOUR, is_scored_region
 from slideline.nuclei.results import SUMMARY_FILE
 from slideline.nuclei.slide_score import REGIONS_FILE, SCORE_FILE
 from slideline.reports.style import format_value
@@ -87,12 +87,12 @@ def _scoring(entry: Entry, run: Run) -> list[Annotation]:
 
 
 def _tumour(entry: Entry, run: Run) -> Layer:
-    outlines = [outline for outline in _scoring(entry, run) if outline.class_name != SCORED_CLASS]
+    outlines = [outline for outline in _scoring(entry, run) if outline.name in (SUPPLIED_TUMOUR, SEGMENTED_TUMOUR)]
     return {"shapes": [shape(outline.geometry) for outline in outlines], "note": f"From the {outlines[0].name}"}
 
 
 def _regions(entry: Entry, run: Run) -> Layer:
-    outlines = [outline for outline in _scoring(entry, run) if outline.class_name == SCORED_CLASS]
+    outlines = [outline for outline in _scoring(entry, run) if is_scored_region(outline)]
     labels = [
         f"{row['region']}: {format_value(row['density_per_mm2'])} per mm²"
         for row in run.json(SCORE_FILE, run.scores)["regions"]

@@ -1,5 +1,6 @@
 """One drawn object, whichever program drew it."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -7,6 +8,9 @@ from typing import Any
 
 import shapely
 from shapely.geometry.base import BaseGeometry
+
+# Not zero: PNI 0 means none.
+_NUMBER_OR_PLURAL = re.compile(r"(?<=[a-z]{3})(s|[ _#-]*0*[1-9]\d*)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +35,11 @@ class Annotation:
 
     def is_labelled(self, labels: Collection[str]) -> bool:
         """Whether its class, a part of a QuPath class such as `Tumor: Positive`, or its name is one of `labels`."""
-        own = [self.name or "", self.class_name or "", *(self.class_name or "").split(":")]
-        return not {_label_key(label) for label in labels}.isdisjoint(map(_label_key, own))
+        base, *details = map(_label_key, (self.class_name or "").split(":"))
+        # After a colon, QuPath's `Negative` is a stain's intensity, and no hole.
+        own = {_label_key(self.name or ""), _label_key(self.class_name or ""), base, *set(details) - {"negative"}}
+        own |= {_NUMBER_OR_PLURAL.sub("", label) for label in own}
+        return not own.isdisjoint(map(_label_key, labels))
 
 
 def _label_key(label: str) -> str:

@@ -80,6 +80,8 @@ def _layer(layer: Element) -> Iterator[Annotation]:
             holes.append(geometry)
         else:
             drawn.append(Annotation(geometry, class_name, region.get("Text") or None))
+    if not drawn:  # with nothing of their own to cut, they are meant for the other layers
+        yield from (Annotation(hole, "negative", class_name) for hole in holes)
     tree = shapely.STRtree(holes)
     for annotation in drawn:
         # A region drawn inside a hole is an island, which that hole leaves whole.
