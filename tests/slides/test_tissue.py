@@ -1,3 +1,5 @@
+import io
+
 import cv2
 import numpy as np
 import pytest
@@ -95,7 +97,7 @@ def test_tiles_cover_each_tissue_pixel_once(seed, side, stride):
 
 
 def test_blur_and_strange_stains_are_flagged_where_they_are(shared_data):
-    image = np.array(Image.open(shared_data / "nuclei" / "consep" / "Train" / "Images" / "train_1.png").convert("RGB"))
+    image = training_image(shared_data, "train_1")
     image = cv2.resize(image, (512, 512), interpolation=cv2.INTER_AREA)
     known = stain_range(image[y : y + 128, x : x + 128] for x in (0, 128, 256, 384) for y in (0, 128, 256, 384))
     parts = [image, cv2.GaussianBlur(image, (0, 0), 2.5), scale_stains(image, 3, 1), image[..., [1, 0, 2]]]
@@ -126,3 +128,34 @@ def test_smooth_pink_colloid_is_no_tinted_glass():
 def test_a_mask_may_hold_class_numbers_or_be_transparent(tmp_path, rows):
     Image.fromarray(np.array(rows, np.uint8)[:, None].repeat(4, axis=1)).save(mask := tmp_path / "mask.png")
     assert find_tissue(Slide.from_array(tissue_picture(320, 320), 0.5), supplied_mask=mask).mask.mean() == 0.5
+
+
+def training_image(shared_data, name):
+    return np.array(Image.open(shared_data / "nuclei" / "consep" / "Train" / "Images" / f"{name}.png").convert("RGB"))
+
+
+def flagged_shares(image, mpp):
+    slide = Slide.from_array(image, mpp)
+    return check_slide(slide, find_tissue(slide), {})["flagged_share"]
+
+
+@pytest.mark.parametrize("jpeg_quality", [100, 70, 30])
+@pytest.mark.parametrize(("blur_um", "blurred"), [(0, 0), (3, 1), (5, 1), (8, 1)])
+def test_heavy_blur_is_flagged_whatever_noise_compression_adds(shared_data, blur_um, blurred, jpeg_quality):
+    image = training_image(shared_data, "train_1")
+    image = cv2.GaussianBlur(image, (0, 0), blur_um / 0.25) if blur_um else image
+    Image.fromarray(image).save(stored := io.BytesIO(), "JPEG", quality=jpeg_quality)
+    assert flagged_shares(np.array(Image.open(stored)), 0.25)["blurred"] == blurred
+
+
+def test_ink_does_not_speak_for_its_tissue_and_an_immunostain_does(shared_data):
+    assert flagged_shares(training_image(shared_data, "train_12"), 0.25)["not_he"] == 0
+    with open_slide(shared_data / "slides" / "1065626.svs") as slide:
+        assert check_slide(slide, find_tissue(slide), {})["flagged_share"]["not_he"] > 0.8
+
+
+def test_a_flagged_share_is_of_the_tissue_and_not_of_the_samples():
+    picture = np.full((512, 1024, 3), GLASS, np.uint8)
+    picture[:, :512] = tissue_picture(512, 512)
+    picture[:128, 896:] = (190, 150, 110)
+    assert flagged_shares(picture, 0.5)["not_he"] == pytest.approx(1 / 17, abs=0.005)
