@@ -131,4 +131,5 @@ def test_cells_marked_in_qupath(tmp_path):
     dots, outlines = (item.load() for item in items_of(tmp_path))
     assert dots.classes == ["tumor", "immune cells", "immune cells"]
     assert dots.dots_xy.tolist() == [[19.5, 29.5], [59.5, 69.5], [89.5, 69.5]]
-    assert ((outlines.ids == 1).sum(), (outlines.ids == AMBIGUOUS).sum()) == (400, 900)
+    assert (outlines.ids == 1).sum() == 400
+    assert (outlines.ids[20:50, 100:130] == AMBIGUOUS).all()

@@ -9,7 +9,7 @@ from scipy.io import loadmat
 
 from slideline.datasets.folders import patient_of, read_rgb
 from slideline.datasets.labelled import Item, LabelledImage, Split, number_instances
-from slideline.datasets.marked import read_marked_cells
+from slideline.datasets.marked import read_outlined_cells
 from slideline.datasets.settings import DatasetSettings
 
 NOMINAL_40X_MPP = 0.25
@@ -59,5 +59,5 @@ def monusac(folder: Path, settings: DatasetSettings) -> Iterator[Item]:
     for path in sorted([*folder.glob("*/*.svs"), *folder.glob("*/*/*.svs")]):
         if path.with_suffix(".xml").exists():
             split: Split = "test" if "testing" in path.parents[1].name.lower() else "train"
-            load = partial(read_marked_cells, path, path.with_suffix(".xml"), settings.mpp)
+            load = partial(read_outlined_cells, path, path.with_suffix(".xml"), settings.mpp)
             yield Item(path.stem, patient_of(path.parent.name), split, load)
