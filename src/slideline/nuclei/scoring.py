@@ -26,6 +26,7 @@ class Scorer:
         self._outlines = outlines
         self._images = 0
         self._detections = DetectionCounts()
+        self._typed = DetectionCounts()
         self._segmentations: list[segmentation.SegmentationScores | None] = []
         self._panoptic: dict[str, list[segmentation.PanopticScores]] = defaultdict(list)
         self._blobs: Counter[str] = Counter()
@@ -47,21 +48,24 @@ class Scorer:
                 self._add_outlines(truth, true_classes, nuclei, classes, tissue)
         # Labels are in pixel indices, half a pixel short of our coordinates.
         found = nuclei.centres_px - 0.5
-        self._detections += count_detections(points, true_classes, found, classes, PAIRING_RADIUS_UM / truth.mpp)
+        counts = count_detections(points, true_classes, found, classes, PAIRING_RADIUS_UM / truth.mpp)
+        self._detections += counts
+        # An untyped nucleus says nothing of its call's class, nor does an untyped image of its extra calls' classes.
+        if set(true_classes.tolist()) != {UNTYPED}:
+            self._typed += DetectionCounts(Counter({k: n for k, n in counts.confusion.items() if k[0] != UNTYPED}))
 
     def scores(self) -> dict[str, Any]:
         scores: dict[str, Any] = {"images": self._images}
-        typed = UNTYPED not in self._detections.classes
+        typed, untyped = self._typed, UNTYPED in self._detections.classes
         if self._segmentations:
             scores["segmentation"] = segmentation.mean_segmentation(self._segmentations)
-            if typed:
+            if not untyped:
                 scores["panoptic"] = segmentation.mean_panoptic(self._panoptic)
         if self._detections.confusion:
             scores["detection"] = self._detections.detection_scores()
-            if typed:
-                scores["classes"] = {name: self._class_scores(str(name)) for name in self._detections.classes}
-            else:
-                scores["detection"]["type_accuracy"] = None
+            scores["detection"]["type_accuracy"] = typed.detection_scores()["type_accuracy"]
+            if typed.paired or typed.missed or not untyped:
+                scores["classes"] = {name: _class_scores(typed, str(name)) for name in typed.classes}
         if self._blobs:
             blobs = self._blobs
             precision, recall = ratio(blobs["right_calls"], blobs["calls"]), ratio(blobs["found"], blobs["blobs"])
@@ -74,10 +78,6 @@ class Scorer:
             )
             scores["lymphocyte_blobs"] = {"precision": precision, "recall": recall, "f1": f1, **blobs}
         return scores
-
-    def _class_scores(self, name: str) -> dict[str, Any]:
-        scores = self._detections.class_scores(name)
-        return {**scores, "counted_per_true": ratio(scores["predicted"], scores["true"])}
 
     def _add_outlines(
         self, truth: LabelledImage, true_classes: np.ndarray, nuclei: Nuclei, classes: np.ndarray, tissue: str
@@ -98,6 +98,11 @@ class Scorer:
         self._blobs.update(
             calls=len(under_calls), right_calls=len(hits), blobs=int(is_lymphocyte.sum()), found=len(np.unique(hits))
         )
+
+
+def _class_scores(detections: DetectionCounts, name: str) -> dict[str, Any]:
+    scores = detections.class_scores(name)
+    return {**scores, "counted_per_true": ratio(scores["predicted"], scores["true"])}
 
 
 def headline(scores: dict[str, Any]) -> dict[str, float | None]:
