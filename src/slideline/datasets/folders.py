@@ -11,16 +11,16 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from slideline.datasets.index import read_index
 from slideline.datasets.labelled import AMBIGUOUS, UNTYPED, Item, LabelledImage, Split, number_instances
 from slideline.datasets.marked import read_marked_cells
 from slideline.datasets.settings import DatasetSettings
 from slideline.errors import SlidelineError
+from slideline.slides.names import slide_name
 from slideline.slides.reader import open_slide
-from slideline.tables import read_table
 
 BRCA_M2C = {"mpp": 0.5, "class_names": ("lymphocyte", "tumour", "stromal")}
 MONUSAC_MASKS = {"mpp": 0.25, "class_names": ("epithelial", "lymphocyte", "macrophage", "neutrophil")}
-SPLIT_LISTS: dict[str, Split] = {"train": "train", "val": "validation", "test": "test"}
 AMBIGUOUS_MASK_VALUE = 255
 MIN_BLOB_PX = 10
 
@@ -98,35 +98,21 @@ def _items(
 ) -> Iterator[Item]:
     if not (folder / labels).is_dir():
         return
-    index = _index(folder)
-    for image_path in sorted(folder.glob("images/[!.]*")):
+    for image_path, row in read_index(folder, sorted(folder.glob("images/[!.]*"))).items():
         name = image_path.stem
-        label_path = next((path for end in endings if (path := folder / labels / f"{name}{end}").exists()), None)
+        candidates = (
+            folder / labels / f"{stem}{end}" for stem in (name, slide_name(image_path.name)) for end in endings
+        )
+        label_path = next(filter(Path.exists, candidates), None)
         if label_path is None:
             raise SlidelineError(
                 f"{image_path}: it has no labels. Add {labels}/{name}{endings[0]} or remove the image."
             )
-        row = index.get(name, {}) | index.get(image_path.name, {})
         split = row.get("split", "").lower() or "train"
         if split not in get_args(Split):
             raise SlidelineError(f"{folder / 'index.csv'}: '{split}' is no split. Use train, validation or test.")
         patient = row.get("patient") or patient_of(name)
         yield Item(name, patient, cast(Split, split), partial(load, image_path, label_path), row.get("organ", ""))
-
-
-def _index(folder: Path) -> dict[str, dict[str, str]]:
-    """Facts about each image, from `index.csv` and from lists such as `x_train.txt`."""
-    index: dict[str, dict[str, str]] = {}
-    if (folder / "index.csv").exists():
-        table = read_table(folder / "index.csv", expect=["image"])
-        columns = {name: table.text(name) for name in ("patient", "split", "organ") if table.has(name)}
-        for row, image in enumerate(table.text("image")):
-            index[image] = {name: cells[row] for name, cells in columns.items()}
-    for ending, split in SPLIT_LISTS.items():
-        for listing in folder.glob(f"*_{ending}.txt"):
-            for line in listing.read_text(encoding="utf-8-sig").splitlines():
-                index.setdefault(Path(line.strip()).stem, {})["split"] = split
-    return index
 
 
 def _with_defaults(settings: DatasetSettings, known: dict) -> DatasetSettings:

@@ -13,11 +13,12 @@ from slideline.errors import SlidelineError
 from slideline.files import file_sha256
 from slideline.models.card import CARD_FILE, ModelCard
 from slideline.profiles.loading import PROFILE_SUFFIXES, load_profiles, suggest
+from slideline.slides.names import slide_name
 from slideline.stages import layout
 from slideline.stages.layout import safe_file_name, safe_name
 from slideline.stages.ready_models import shipped_names
 from slideline.study.backend import Backend, Change, read_value
-from slideline.study.intake import Found, Kind, annotation_stem, slide_name
+from slideline.study.intake import Found, Kind, annotation_stem
 from slideline.study.slide_rows import SlideRows
 
 # The repo and the folder in it for each kind of input.

@@ -1,7 +1,6 @@
 """Telling what the files and folders that a user adds are."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,13 +9,10 @@ from typing import Literal
 from slideline.errors import SlidelineError
 from slideline.models.card import CARD_FILE
 from slideline.profiles.loading import PROFILE_SUFFIXES
+from slideline.slides.names import SLIDE_SUFFIXES, slide_name, without_suffix
 
 Kind = Literal["slide", "annotation", "dataset", "profile", "model", "slide-table", "clinical"]
 
-SLIDE_SUFFIXES = (
-    *(".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf", ".qptiff", ".png", ".jpg", ".jpeg", ".bmp"),
-    *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".dcm"),
-)
 _MRXS_INDEX = "Slidedat.ini"
 
 
@@ -35,16 +31,10 @@ class Found:
         return replace(self, name=name.removesuffix(self.path.suffix) + self.path.suffix if is_table else name)
 
 
-def slide_name(file_name: str) -> str:
-    """A slide is called by its file's name without the suffix. Inner dots stay."""
-    name = unicodedata.normalize("NFC", file_name.encode(errors="replace").decode())
-    return _without(name, SLIDE_SUFFIXES) or name
-
-
 def annotation_stem(file_name: str) -> str:
     from slideline.slides.annotations import ANNOTATION_SUFFIXES
 
-    return _without(_without(file_name, (".gz",)), ANNOTATION_SUFFIXES)
+    return without_suffix(without_suffix(file_name, (".gz",)), ANNOTATION_SUFFIXES)
 
 
 def identify(path: Path, kind: Kind | None = None) -> Iterator[Found]:
@@ -109,7 +99,7 @@ def _annotation(path: Path, kind: Kind | None) -> Found:
     from slideline.slides.annotations import read_annotations
 
     stem = annotation_stem(path.name)
-    if stem == _without(path.name, (".gz",)) and kind is None:
+    if stem == without_suffix(path.name, (".gz",)) and kind is None:
         return Found(None, path.name, path, note="its suffix is unknown. Say what it is with --as.")
     try:
         if ".ndpa" not in path.name.lower():  # these can be read only with their slide
@@ -171,7 +161,3 @@ def _all(folder: Path) -> dict[str, Path]:
             {f"{path.name}/{name}": file for name, file in _all(path).items()} if path.is_dir() else {path.name: path}
         )
     return files
-
-
-def _without(name: str, suffixes: tuple[str, ...]) -> str:
-    return next((name[: -len(suffix)] for suffix in suffixes if name.lower().endswith(suffix)), name)

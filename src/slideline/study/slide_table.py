@@ -1,19 +1,18 @@
 """The slide table: each slide's patient, resolution, label and split."""
 
-import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from slideline.errors import SlidelineError
+from slideline.slides.names import PATIENT_COLUMNS, SLIDE_COLUMNS, slide_in_cell
 from slideline.stages.layout import safe_name
-from slideline.study.intake import slide_name
 from slideline.tables import Table, read_table
 
 # Our name for a column, and the others that mean the same.
 COLUMNS = {
-    "slide": ("slide", "slide id", "slide name", "file", "file name", "image"),
-    "patient": ("patient", "patient id", "subject", "subject id", "case", "case id"),
+    "slide": SLIDE_COLUMNS,
+    "patient": PATIENT_COLUMNS,
     "mpp": ("mpp", "microns per pixel", "µm per pixel", "µm/px", "um/px", "pixel size", "resolution"),
     "label": ("label",),
     "split": ("split",),
@@ -48,7 +47,7 @@ def read_slide_table(path: Path) -> dict[str, dict[str, Any]]:
             raise SlidelineError(
                 f"{path}, line {line}: {row['mpp']:g} is no pixel size. Correct it, or leave it empty."
             )
-        row["name"] = slide_name(re.split(r"[/\\]", row.pop("slide"))[-1])
+        row["name"] = slide_in_cell(row.pop("slide"))
         if rows.setdefault(safe_name(row["name"]), row) != row:
             raise SlidelineError(f"{path}, line {line}: {row['name']!r} has another row that differs. Keep one.")
     return rows

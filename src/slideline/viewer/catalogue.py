@@ -16,9 +16,10 @@ from slideline.errors import SlidelineError
 from slideline.files import file_stamp, read_json, value_sha256
 from slideline.nuclei.results import SUMMARY_FILE
 from slideline.publish import RECORD_NAME
+from slideline.slides.names import SLIDE_SUFFIXES
 from slideline.slides.reader import Slide, open_slide
 from slideline.stages.layout import safe_name
-from slideline.study.intake import SLIDE_SUFFIXES, Found, identify
+from slideline.study.intake import Found, identify
 
 _INDEX_SUFFIXES = (".mrxs", ".vms", ".vmu")
 
