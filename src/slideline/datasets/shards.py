@@ -29,7 +29,8 @@ def extract_patches(dataset: Path, source: DatasetSettings, settings: PatchSetti
     write_shards(out, "train", (patch for image in images("train") for patch in cut_patches(image, settings)))
     write_shards(out, "validation", images("validation"))
     facts = {"format": FORMAT_VERSION, "dataset": source.dataset, "mpp": settings.mpp}
-    write_json(out / SPLIT_FILE, {**facts, "patients": _patients_by_split(items)})
+    of_images = [item.patient for item in items if item.split == "validation"]
+    write_json(out / SPLIT_FILE, {**facts, "patients": _patients_by_split(items), "validation_images": of_images})
 
 
 def write_shards(folder: Path, prefix: str, records: Iterable[Any]) -> None:

@@ -67,7 +67,9 @@ def train_nucleus_model(
         return Batches(sets, shape.classes, augment, shrink, recipe.targets, size, seed)
 
     batches = batches_of(schedule.batch_size)
-    validation = Validation({patch_set.source.dataset: patch_set.patches for patch_set in sets})
+    validation = Validation(
+        {patch_set.source.dataset: patch_set.patches for patch_set in sets}, parent.card if parent else None
+    )
 
     def images(crops: int) -> list[np.ndarray]:
         return [batches(step)[0] for step in range(max(1, min(schedule.steps, crops // schedule.batch_size)))]
@@ -114,6 +116,7 @@ def train_nucleus_model(
     card.scores = {"validation": validation.scores(model)}
     if parent:
         card.settings["started_from"] = parent.facts
+        card.settings["validation_seen_by_parent"] = validation.seen_by_parent
         card.scores["validation_before"] = validation.scores(parent)
     card.save(out)
     return card
