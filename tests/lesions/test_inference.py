@@ -2,6 +2,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import cv2
 import numpy as np
 import openslide
 import pytest
@@ -21,6 +22,7 @@ from slideline.slides.reader import Slide
 from slideline.slides.region import Region
 from slideline.slides.tissue import Tissue, find_tissue
 from tests.lesions.marks import GRID, outlines, picture, slide_and_tissue, write_member, write_model
+from tests.support import tissue_picture
 
 
 def assess(folder, slide, tissue, **options):
@@ -138,6 +140,22 @@ def test_memory_does_not_grow_with_the_slide(tmp_path):
 def test_a_core_without_usable_tissue_is_not_assessed(tmp_path, pieces, dense):
     summary = assess(tmp_path, *slide_and_tissue(picture(400, 300, pieces=pieces)), dense=dense)
     assert (summary["status"], summary["probability"], summary["heat_map"]) == ("not assessed", None, None)
+
+
+@pytest.mark.parametrize(
+    ("mpp", "blur_px", "tint", "warnings"),
+    [
+        (0.5, 0.1, (1, 1, 1), []),
+        (0.5, 8, (1, 1, 1), ["100% of the tissue is out of focus."]),
+        (2, 0.1, (1, 1, 1), []),
+        (2, 0.1, (0.85, 0.95, 0.5), ["100% of the tissue does not look like H&E."]),
+    ],
+)
+def test_a_flawed_core_is_scored_with_a_warning(tmp_path, mpp, blur_px, tint, warnings):
+    pixels = tissue_picture(384, 384, np.mgrid[16:384:32, 16:384:32].reshape(2, -1).T, radius=6)
+    pixels = cv2.GaussianBlur(pixels, (0, 0), blur_px) * tint
+    summary = assess(tmp_path, *slide_and_tissue(pixels.astype(np.uint8), mpp))
+    assert (summary["status"], summary["warnings"]) == ("assessed", warnings)
 
 
 def test_only_suspicious_cores_are_segmented(tmp_path):

@@ -1,19 +1,23 @@
 import csv
+import re
+import shutil
 
 import pytest
 
 from slideline.errors import SlidelineError
-from slideline.files import read_json
+from slideline.files import read_json, write_json
 from slideline.lesions.characteristics import characteristics
-from slideline.lesions.cohort import Cohort, Core, SlideInput, gather_cohort
+from slideline.lesions.cohort import NO_SLIDE, Cohort, Core, SlideInput, gather_cohort
 from slideline.lesions.diagnosis import diagnose
 from slideline.lesions.settings import DiagnosisSettings, LabelSettings
 from slideline.reports.diagnosis import write_diagnosis_report
+from slideline.slides.annotations import write_qupath
 from slideline.study import RunOptions, Study
 from slideline.tables import write_csv
-from tests.lesions.marks import write_core, write_model
+from tests.lesions.marks import outlines, write_core, write_model
 
 MARK, FAR = (40, 40, 80, 80), (200, 100, 240, 140)
+QUICK = DiagnosisSettings(bootstrap_samples=20)
 PROFILE = """
 task: lesions
 model: marks
@@ -58,6 +62,7 @@ def results(tmp_path_factory):
     rows = [
         dict(zip(("slide", "patient", "label", "split"), (name, *row), strict=False)) for name, row in slides.items()
     ]
+    rows.append({"slide": "never added", "patient": "V", "label": "positive", "split": "validation"})
     write_csv(folder / "in" / "slides.csv", rows)
     (folder / "in" / "men.csv").write_text("patient;PSA\nA;2,5\nB;3\nC;10\n007;4,5\n")
     (folder / "in" / "main.yaml").write_text(PROFILE)
@@ -84,8 +89,14 @@ def test_the_figures_are_those_worked_by_hand(results):
 
 def test_every_core_is_accounted_for(results):
     excluded = {row["slide"]: row["reason"] for row in read_json(results / "report" / "diagnosis.json")["excluded"]}
-    assert excluded == {"blank": "not assessed", "damaged": "failed", "unlabelled": "unlabelled"}
+    assert excluded == {
+        "blank": "not assessed",
+        "damaged": "failed",
+        "unlabelled": "unlabelled",
+        "never added": "failed",
+    }
     worklist = read_json(results / "report" / "worklist.json")["cores"]
+    assert worklist.pop()["slide"] == "never added"
     assert [core["call"] for core in worklist] == ["not assessed"] * 2 + ["flagged"] * 5 + ["not flagged"] * 6
     assert {core["slide"]: core["split"] for core in worklist}["seen"] == "train"
 
@@ -129,6 +140,58 @@ def test_a_test_set_without_both_classes_gets_a_clear_message(results, tmp_path,
 def test_a_subject_that_the_model_learned_from_is_never_tested(results):
     with pytest.raises(SlidelineError, match="'trained' is in both the train and the test split"):
         cohort_of(results, {"seen": {"patient": "trained", "label": "negative", "split": "test"}})
+
+
+def test_a_subject_is_known_in_any_case_and_the_report_says_who_is_not_tested(results):
+    cohort = cohort_of(results, {"seen": {"patient": "Trained", "label": "negative"}})
+    assert cohort.cores[0].split == "train"
+    assert re.match(r"1 subject\(s\) are not tested.*'Trained'", diagnose(cohort, QUICK).statements[-1])
+    rows = {"exact": {"patient": "p1", "label": "1"}, "benign": {"patient": "P1", "label": "0"}}
+    assert "differ only in case" in diagnose(cohort_of(results, rows), QUICK).statements[-1]
+    rows["benign"]["split"] = "train"
+    with pytest.raises(SlidelineError, match="'P1', also spelt 'p1', is in both the test and the train split"):
+        cohort_of(results, rows)
+
+
+@pytest.mark.parametrize("fault", ["never added", "damaged slide", "damaged outlines"])
+def test_a_subject_stays_positive_without_their_positive_core(results, tmp_path, fault):
+    (damaged := tmp_path / "a.geojson").write_text("{")
+    row, folder = {"patient": "A", "label": "positive"}, results / "slides" / "exact"
+    lost = {
+        "never added": SlideInput(tmp_path, row, failure=NO_SLIDE),
+        "damaged slide": SlideInput(folder, row, failure="unreadable"),
+        "damaged outlines": SlideInput(folder, row, damaged),
+    }
+    slides = [lost[fault], SlideInput(results / "slides" / "benign", row | {"label": "negative"})]
+    diagnosis = diagnose(gather_cohort("main", slides, results / "model", LabelSettings(), None), QUICK)
+    assert (diagnosis.subjects.n, diagnosis.subjects.positives, diagnosis.cores.positives) == (1, 1, 0)
+    assert "positive only by cores that have no score" in diagnosis.statements[-1]
+
+
+def test_a_focus_that_an_exclusion_cuts_is_still_one(results, tmp_path):
+    write_qupath(drawn := tmp_path / "a.geojson", outlines([MARK]) + outlines([(55, 0, 65, 100)], "Ignore"))
+    slides = [SlideInput(results / "slides" / "exact", {"patient": "A", "label": "positive"}, drawn)]
+    (overlap,) = diagnose(gather_cohort("main", slides, results / "model", LabelSettings(), None), QUICK).overlaps
+    assert (overlap.foci, overlap.foci_found, overlap.iou) == (1, 1, 1)
+
+
+def test_warnings_and_a_fine_threshold_reach_the_report(results, tmp_path):
+    slides, warning = [], "80% of the tissue is out of focus."
+    # The second is as release 0.4 wrote it.
+    for name, label, warnings in ("exact", "1", {"warnings": [warning]}), ("benign", "0", {}):
+        folder = shutil.copytree(results / "slides" / name, tmp_path / name, copy_function=shutil.copyfile)
+        folder.chmod(0o755)
+        summary = {key: value for key, value in read_json(folder / "summary.json").items() if key != "warnings"}
+        write_json(folder / "summary.json", summary | warnings)
+        slides.append(SlideInput(folder, {"patient": name, "label": label}))
+    cohort = gather_cohort("main", slides, results / "model", LabelSettings(), None)
+    write_diagnosis_report(cohort, [], [], DiagnosisSettings(threshold=0.99987, bootstrap_samples=20), tmp_path)
+    assert [row["warning"] for row in table(tmp_path / "tables" / "worklist.csv")] == [warning, ""]
+    assert read_json(tmp_path / "diagnosis.json")["statements"][-1].endswith("check their calls by eye: 'exact'.")
+    page = (tmp_path / "report.html").read_text()
+    assert "0.99987*" in page
+    assert "Scores of 0.99987 or more" in page
+    assert "Threshold 0.99987" in (tmp_path / "figures" / "roc.svg").read_text()
 
 
 def test_a_threshold_is_chosen_on_validation_cores_only(results):

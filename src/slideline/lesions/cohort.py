@@ -13,12 +13,13 @@ from slideline.lesions.ensemble import member_cards
 from slideline.lesions.labels import Truth, find_truth, lesion_outlines
 from slideline.lesions.results import SUMMARY_FILE, slide_frame
 from slideline.lesions.settings import LabelSettings, SplitSettings
-from slideline.lesions.subjects import drawn_split, read_entry, refuse_leaks
+from slideline.lesions.subjects import drawn_split, is_labelled_positive, read_entry, refuse_leaks
 from slideline.models.card import ModelCard
 from slideline.slides.annotations import Annotation, read_annotations
 from slideline.slides.tissue import Tissue
 
 SPLIT_NAMES = ("train", "validation", "test")
+NO_SLIDE = "The slide table labels it, but the study has no such slide."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Core:
     @property
     def probability(self) -> float | None:
         return self.summary.get("probability")
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.summary.get("warnings", [])
 
     @property
     def exclusion(self) -> str | None:
@@ -83,6 +88,8 @@ class Cohort:
     labels: LabelSettings
     classifiers: list[ModelCard]
     segmenters: list[ModelCard]
+    known_to_model: Sequence[str] = ()
+    """Subjects without a split who are not tested, because a ready-made model learned from one of their name."""
 
     def included(self, split: str | None = None) -> list[Core]:
         return [core for core in self.cores if core.exclusion is None and split in (None, core.split)]
@@ -92,7 +99,7 @@ class Cohort:
 
     def subject_scores(self, split: str | None = None) -> Scored:
         """The highest of a subject's cores. A positive core that could not be scored still makes them positive."""
-        positive = {core.subject for core in self.cores if core.positive}
+        positive = {core.subject for core in self.cores if is_labelled_positive(core.source.row)}
         highest: dict[str, float] = {}
         for core in self.included(split):
             highest[core.subject] = max(highest.get(core.subject, 0), core.probability or 0)
@@ -106,13 +113,19 @@ def gather_cohort(
     classifiers, segmenters = (list(member_cards(model, role).values()) for role in ("classifier", "segmenter"))
     listed = (card.data[0]["subjects"] for card in (*classifiers, *segmenters))
     seen = {subject: side for sides in listed for side, subjects in sides.items() for subject in subjects}
-    cores = []
+    folded = {subject.casefold(): side for subject, side in seen.items()}
+    cores, known = [], set()
     for core in (_read_core(slide, labels) for slide in slides):
         if core.positive is not None and core.split is None:
-            core = replace(core, split=drawn_split(core.subject, split) if split else seen.get(core.subject, "test"))
+            side = drawn_split(core.subject, split) if split else folded.get(core.subject.casefold(), "test")
+            core = replace(core, split=side)
+            if not split and side != "test":
+                known.add(core.subject)
         cores.append(core)
-    refuse_leaks([*seen.items(), *((core.subject, core.split) for core in cores if core.split)])
-    return Cohort(name, cores, labels, classifiers, segmenters)
+    # One side for each name, as nobody can correct the spellings in a model that is already trained.
+    learned = ((subject, folded[subject.casefold()]) for subject in seen)
+    refuse_leaks([*learned, *((core.subject, core.split) for core in cores if core.split)])
+    return Cohort(name, cores, labels, classifiers, segmenters, sorted(known))
 
 
 def _read_core(slide: SlideInput, labels: LabelSettings) -> Core:

@@ -1,19 +1,20 @@
 """How well a cohort's calls and outlines agree with its labels."""
 
 import csv
+from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from slideline.errors import SlidelineError
+from slideline.errors import SlidelineError, listed
 from slideline.lesions.cohort import Cohort, Core, Scored
 from slideline.lesions.results import OUTLINES_FILE, PATCHES_FILE, slide_frame
 from slideline.lesions.settings import DiagnosisSettings, LabelSettings
 from slideline.slides.annotations import covered_area, read_annotations
-from slideline.slides.annotations.annotation import polygons_of
 from slideline.stats.diagnosis import (
     Bootstrap,
     Estimate,
@@ -89,7 +90,7 @@ def diagnose(cohort: Cohort, settings: DiagnosisSettings) -> Diagnosis:
         overlaps,
         samples.ratio([overlap.iou for overlap in overlaps], [1] * len(overlaps)),
         samples.ratio([overlap.foci_found for overlap in overlaps], [overlap.foci for overlap in overlaps]),
-        _statements(cores, subjects, overlaps, cohort.labels.lesion[0]),
+        _statements(cores, subjects, overlaps, cohort.labels.lesion[0]) + _cautions(cohort),
     )
 
 
@@ -137,7 +138,7 @@ def _overlap(core: Core, labels: LabelSettings) -> Overlap | None:
         else []
     )
     predicted = covered_area(outlines) - truth.left_out
-    shared_px = shapely.area(shapely.intersection(polygons_of(truth.lesion), predicted))
+    shared_px = shapely.area(shapely.intersection(truth.foci, predicted))
     iou = float(shared_px.sum() / (truth.lesion.area + predicted.area - shared_px.sum()))
     return Overlap(core, truth.lesion, predicted, iou, len(shared_px), int((shared_px > 0).sum()), truth.left_out_mm2)
 
@@ -169,3 +170,22 @@ def _statements(cores: Calls, subjects: Calls, overlaps: list[Overlap], lesion: 
     if unsegmented := sum(not overlap.core.summary["heat_map"] for overlap in overlaps):
         statements.append(f"{unsegmented} positive test core(s) scored too low to be segmented, and have an IoU of 0.")
     return statements
+
+
+def _cautions(cohort: Cohort) -> list[str]:
+    tested = cohort.subject_scores("test")
+    unscored = set(compress(tested.subjects, tested.positive)) - {
+        core.subject for core in cohort.included() if core.positive
+    }
+    subjects = {core.subject for core in cohort.cores}
+    spellings = Counter(subject.casefold() for subject in subjects)
+    flawed = [core.name for core in cohort.cores if core.warnings]
+    respelt = [subject for subject in subjects if spellings[subject.casefold()] > 1]
+    named = {
+        "core(s) are partly out of focus or not H&E, so check their calls by eye": flawed,
+        "test subject(s) are positive only by cores that have no score, and are called by their others": unscored,
+        "subject(s) differ only in case, and are counted apart. Spell each person's name one way": respelt,
+        "subject(s) are not tested, as the model learned from subjects of these names. If they are other people, "
+        "rename them": cohort.known_to_model,
+    }
+    return [f"{len(names)} {what}: {listed(sorted(names))}." for what, names in named.items() if names]

@@ -27,6 +27,8 @@ class Truth:
     tissue: Tissue
     """Without what is left out."""
     left_out_mm2: float
+    foci: list[BaseGeometry]
+    """The lesion's pieces as they were drawn. One that an exclusion cuts in two is still one."""
 
     def label_mask(self, region: Region, downsample: float) -> np.ndarray:
         """Background, tissue or lesion for each pixel of a region whose pixels are `downsample` times level 0's."""
@@ -46,6 +48,7 @@ def lesion_outlines(annotations: Sequence[Annotation], settings: LabelSettings) 
 def find_truth(tissue: Tissue, annotations: Sequence[Annotation], settings: LabelSettings) -> Truth:
     left_out = covered_area(annotation for annotation in annotations if annotation.is_labelled(settings.excluded))
     lesion = covered_area(lesion_outlines(annotations, settings)) & shapely.box(0, 0, *tissue.slide_size_px)
+    foci = [focus for piece in polygons_of(lesion) if (focus := piece - left_out).area]
     lesion = shapely.MultiPolygon(list(polygons_of(lesion - left_out)))
     whole = Region(0, 0, *tissue.mask.shape[::-1])
     mask = tissue.mask & ~drawn(left_out, whole, tissue.downsample)
@@ -54,7 +57,7 @@ def find_truth(tissue: Tissue, annotations: Sequence[Annotation], settings: Labe
         left_out |= outline_mask(twins, downsample=tissue.downsample) - lesion
         mask &= ~twins
     kept = replace(tissue, mask=mask)
-    return Truth(lesion, left_out, kept, tissue.area_mm2 - kept.area_mm2)
+    return Truth(lesion, left_out, kept, tissue.area_mm2 - kept.area_mm2, foci)
 
 
 def drawn(geometry: BaseGeometry, region: Region, downsample: float) -> np.ndarray:

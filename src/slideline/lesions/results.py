@@ -18,6 +18,7 @@ from slideline.lesions.settings import OutlineSettings
 from slideline.slides.annotations import Annotation, write_qupath
 from slideline.slides.annotations.annotation import polygons_of
 from slideline.slides.levels import Level, Pyramid
+from slideline.slides.quality import WARNING_SHARE, check_slide
 from slideline.slides.reader import Slide
 from slideline.slides.region import Region
 from slideline.slides.tissue import Tissue
@@ -30,6 +31,9 @@ OVERVIEW_FILE = "overview.jpg"
 FORMAT_VERSION = 1
 ASSESSED, NOT_ASSESSED = "assessed", "not assessed"
 OVERVIEW_PX = 2048
+# A coarser scan would seem blurred however sharp it is.
+COARSEST_FOCUS_MPP = 0.7
+FLAWS = {"not_he": "does not look like H&E", "blurred": "is out of focus"}
 OUTLINE_COLOUR = (230, 159, 0)
 PATCH_COLUMNS = ("x_px", "y_px", "side_px", "probability")
 # What outlines of a Hamamatsu slide need. Other properties may name the patient.
@@ -71,6 +75,7 @@ def assess_slide(
         "lesion": model.lesion,
         "status": NOT_ASSESSED if probability is None else ASSESSED,
         "probability": probability,
+        "warnings": _warnings(slide, tissue),
         "patches": len(probabilities),
         "tissue_mm2": tissue.area_mm2,
         "analysis_mpp": grid.mpp,
@@ -80,6 +85,16 @@ def assess_slide(
     }
     write_json(out / SUMMARY_FILE, summary)
     return summary
+
+
+def _warnings(slide: Slide, tissue: Tissue) -> list[str]:
+    """A lesion model may have learned another stain, so these withhold no score."""
+    shares = check_slide(slide, tissue, {})["flagged_share"]
+    if slide.mpp > COARSEST_FOCUS_MPP:
+        shares["blurred"] = 0
+    return [
+        f"{shares[flag]:.0%} of the tissue {flaw}." for flag, flaw in FLAWS.items() if shares[flag] >= WARNING_SHARE
+    ]
 
 
 def slide_frame(summary: dict[str, Any]) -> Slide:

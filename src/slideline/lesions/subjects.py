@@ -53,6 +53,11 @@ def read_entry(name: str, row: Mapping[str, Any], outlined: bool) -> Entry | Non
     return Entry(row["patient"], positive, SPLITS.get(split))
 
 
+def is_labelled_positive(row: Mapping[str, Any]) -> bool:
+    """Whatever else is wrong with the slide or its row."""
+    return LABELS.get(row.get("label", "").strip().casefold(), False)
+
+
 def drawn_split(subject: str, settings: SplitSettings) -> str:
     """A random split that depends on the subject alone, so that nobody changes sides as the cohort grows."""
     draw = int(value_sha256([settings.seed, subject])[:12], 16) / 16**12
@@ -62,11 +67,13 @@ def drawn_split(subject: str, settings: SplitSettings) -> str:
 
 
 def refuse_leaks(memberships: Iterable[tuple[str, str]]) -> None:
-    """Of (subject, split) pairs."""
-    seen: dict[str, str] = {}
+    """Of (subject, split) pairs. Names that differ only in case are one person's."""
+    seen: dict[str, tuple[str, str]] = {}
     for subject, split in memberships:
-        if seen.setdefault(subject, split) != split:
+        spelling, first = seen.setdefault(subject.casefold(), (subject, split))
+        if first != split:
+            also = "" if spelling == subject else f", also spelt {spelling!r},"
             raise SlidelineError(
-                f"Subject {subject!r} is in both the {seen[subject]} and the {split} split. "
-                "Give all slides of a subject the same `split` in the slide table."
+                f"Subject {subject!r}{also} is in both the {first} and the {split} split. "
+                "Give all slides of a subject the same `patient` and `split` in the slide table."
             )

@@ -141,7 +141,7 @@ def _strip(core: Core, out: Path) -> Picture:
         Image.fromarray(np.hstack(spaced)).save(partial, quality=90)
     caption = "Patches: " + ", ".join(f"{patch['probability']:.3f}" for patch in patches)
     label = "" if core.positive is None else f". Labelled {tables.LABEL_NAMES[core.positive]}."
-    return Picture(path, core.name, caption + label)
+    return Picture(path, core.name, caption + label, core.warnings)
 
 
 def _methods(diagnosis: Diagnosis, settings: DiagnosisSettings) -> str:
@@ -162,7 +162,7 @@ def _methods(diagnosis: Diagnosis, settings: DiagnosisSettings) -> str:
         f"Slides were analysed with Slideline {cohort.classifiers[0].code_version}, after Ström et al. (2020), and "
         f"split by subject. A patch's score was the mean probability of {described(cohort.classifiers)}. A core's "
         "score was its highest patch's, and a subject's that of their highest core. Scores of "
-        f"{diagnosis.threshold:.3g} or more were called positive{chosen}. For outlines, U-Nets were trained on "
+        f"{diagnosis.threshold:.6g} or more were called positive{chosen}. For outlines, U-Nets were trained on "
         f"positive slides with {cohort.segmenters[0].settings['loss']} loss: {described(cohort.segmenters)}. "
         f"Their mean probability was scaled to 0–255{level}. The IoU was taken for each truly positive test core and "
         f"averaged. Intervals are percentiles of {settings.bootstrap_samples:,} bootstrap samples of subjects."

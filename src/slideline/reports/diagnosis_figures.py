@@ -77,7 +77,7 @@ def draw_roc(figure: Figure, diagnosis: Diagnosis) -> None:
         )
         chosen = next(point.measures for point in calls.operating_points if point.threshold == diagnosis.threshold)
         place = 1 - (chosen["specificity"].value or 0), chosen["sensitivity"].value
-        axes.plot(*place, "o", color=COLOURS[1], markersize=4, label=f"Threshold {diagnosis.threshold:.3g}")
+        axes.plot(*place, "o", color=COLOURS[1], markersize=4, label=f"Threshold {diagnosis.threshold:.6g}")
         axes.legend(loc="lower right")
 
 

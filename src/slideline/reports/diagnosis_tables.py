@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from slideline.lesions.cohort import Cohort, Core
+from slideline.lesions.cohort import NO_SLIDE, Cohort, Core
 from slideline.lesions.diagnosis import Diagnosis
 from slideline.reports.style import format_interval
 from slideline.stats.diagnosis import Estimate
@@ -37,7 +37,7 @@ def operating_points(diagnosis: Diagnosis) -> tuple[list[Row], list[Row]]:
             printed.append(
                 {
                     "Level": level.capitalize(),
-                    "Threshold": f"{point.threshold:.3g}{'*' * (point.threshold == diagnosis.threshold)}",
+                    "Threshold": f"{point.threshold:.6g}{'*' * (point.threshold == diagnosis.threshold)}",
                     **{shown: printed_estimate(point.measures[name]) for name, shown in MEASURE_NAMES.items()},
                     "Prevalence": f"{row['prevalence']:.0%}",
                 }
@@ -66,8 +66,10 @@ def overlaps(diagnosis: Diagnosis) -> list[Row]:
 
 
 def ranked(cohort: Cohort) -> list[Core]:
-    """Cores without a score come first, since no model has looked at them."""
-    return sorted(cohort.cores, key=lambda core: -2 if core.probability is None else -core.probability)
+    """Cores without a score come first, since no model has looked at them. Those that nobody can look at come last."""
+    return sorted(
+        cohort.cores, key=lambda core: (core.fault == NO_SLIDE, -2 if core.probability is None else -core.probability)
+    )
 
 
 def worklist_row(core: Core, threshold: float) -> Row:
@@ -80,6 +82,7 @@ def worklist_row(core: Core, threshold: float) -> Row:
         "outlined_mm2": core.summary["heat_map"]["area_mm2"] if flagged and core.summary["heat_map"] else None,
         "label": LABEL_NAMES[core.positive],
         "split": core.split,
+        "warning": " ".join(core.warnings),
     }
 
 

@@ -1,11 +1,12 @@
 """The `diagnosis` stage: a profile's calls and their accuracy, beside the designs of the other lesion profiles."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from slideline.errors import FAILURE_FILE, SlidelineError
 from slideline.files import read_json
-from slideline.lesions.cohort import Cohort, SlideInput, gather_cohort
+from slideline.lesions.cohort import NO_SLIDE, Cohort, SlideInput, gather_cohort
 from slideline.profiles.tasks.lesions import Profile
 from slideline.reports.diagnosis import write_diagnosis_report
 from slideline.stages.datum import Datum, annotation_file_in, failure_in, stage
@@ -34,6 +35,12 @@ def _cohort(datum: Datum, job: dict[str, Any]) -> Cohort:
     slides = [
         SlideInput(folder, rows.get(folder.name, {}), annotation_file_in(outlines / folder.name), failure_in(folder))
         for folder in sorted((datum.folder("infer") / job["run"]).iterdir())
+    ]
+    present = {slide.folder.name for slide in slides}
+    slides += [
+        SlideInput(Path(name), row, failure=NO_SLIDE)
+        for name, row in sorted(rows.items())
+        if "label" in row and name not in present
     ]
     return gather_cohort(job["profile"], slides, model, profile.labels, None if profile.model else profile.split)
 

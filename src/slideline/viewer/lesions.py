@@ -33,7 +33,8 @@ def lesion_facts(run: Run) -> dict[str, Any]:
         }
         for patch in summary["suspicious"]
     ]
-    return {"probability": probability, "call": call, "patches": patches, "tissue_mm2": summary["tissue_mm2"]}
+    facts = {"probability": probability, "call": call, "patches": patches, "tissue_mm2": summary["tissue_mm2"]}
+    return facts | {"warnings": summary.get("warnings", [])}
 
 
 def _threshold(run: Run) -> float | None:
