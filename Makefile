@@ -1,4 +1,5 @@
-SYSTEM_PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+SYSTEM_PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 PYTHON := $(VENV)/bin/python
 READY := $(VENV)/.ready
@@ -34,7 +35,7 @@ example-lesions: $(READY)
 	$(PYTHON) -m examples.lesions
 
 lock: $(READY)
-	$(VENV)/bin/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	$(VENV)/bin/uv pip compile pyproject.toml --all-extras --universal --upgrade --python-version $(PYTHON_VERSION) \
 		--no-header --no-annotate --quiet -o requirements.lock
 	$(PYTHON) containers/build.py --lock
 
