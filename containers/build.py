@@ -23,7 +23,8 @@ from slideline.models.card import SHIPPED_MODELS
 
 HERE = Path(__file__).resolve().parent
 LIBRARIES = HERE / "libraries"
-DEFAULT_BASE = "docker.io/library/python:3.11-slim-bookworm"
+PYTHON_VERSION = (HERE.parent / ".python-version").read_text().strip()
+DEFAULT_BASE = f"docker.io/library/python:{PYTHON_VERSION}-slim-bookworm"
 LOCAL_REGISTRY = "localhost/slideline"
 # The set in libraries/ that each image needs.
 NEEDS = {
@@ -65,11 +66,12 @@ class Image:
 
 
 def library_image(name: str, base: str) -> Image:
+    start: dict[str, str | Image] = {"BASE": base, "PYTHON": f"python{PYTHON_VERSION}"}
     if extended := re.match(r"-r (\S+)\.in", (LIBRARIES / f"{name}.in").read_text()):
         parent = library_image(extended[1], base)
     else:
-        parent = Image("base", {"Dockerfile": HERE / "base.Dockerfile"}, {"BASE": base})
-    installer = Image("installer", {"Dockerfile": HERE / "installer.Dockerfile"}, {"BASE": base})
+        parent = Image("base", {"Dockerfile": HERE / "base.Dockerfile"}, start)
+    installer = Image("installer", {"Dockerfile": HERE / "installer.Dockerfile"}, start)
     files = {"Dockerfile": HERE / "libraries.Dockerfile", "install.sh": HERE / "install.sh"}
     files["libraries.lock"] = LIBRARIES / f"{name}.lock"
     return Image(f"libraries-{name}", files, {"PARENT": parent, "INSTALLER": installer})
@@ -128,17 +130,18 @@ class Engine:
 
 def lock() -> None:
     """Pin each set of libraries to the versions that a local install has, so that both give the same results."""
-    target = ["--python-version=3.11", "--python-platform=x86_64-manylinux_2_36", "--no-header", "--no-annotate"]
+    target = [f"--python-version={PYTHON_VERSION}", "--python-platform=x86_64-manylinux_2_36"]
+    options = ["--upgrade", "--no-header", "--no-annotate", "--quiet"]
     for source in sorted(LIBRARIES.glob("*.in")):
         files = [f"--constraint={HERE.parent / 'requirements.lock'}", f"--output-file={source.with_suffix('.lock')}"]
         uv = shutil.which("uv") or sys.exit("uv is not installed. Run `make lock`, which brings it.")
-        subprocess.run([uv, "pip", "compile", "--quiet", source, *target, *files], check=True)
+        subprocess.run([uv, "pip", "compile", source, *target, *options, *files], check=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the images to build; by default, all")
-    parser.add_argument("--base", default=DEFAULT_BASE, help="a Debian image with Python 3.11")
+    parser.add_argument("--base", default=DEFAULT_BASE, help=f"a Debian image with Python {PYTHON_VERSION}")
     parser.add_argument("--registry", default=LOCAL_REGISTRY, help="what goes before each image's name")
     parser.add_argument("--push", action="store_true", help="build and push the images that the registry lacks")
     parser.add_argument("--cpu-only", action="store_true", help="leave out the CUDA variants")

@@ -5,7 +5,7 @@ if [ -f /run/secrets/ca ]; then export SSL_CERT_FILE=/run/secrets/ca; fi
 started=$(mktemp)
 "$1" pip install --quiet --no-cache --no-deps --python /opt/venv/bin/python --requirement "$2"
 
-cd /opt/venv/lib/python3.11/site-packages
+cd /opt/venv/lib/python3.*/site-packages
 find . -type d -name tests -prune -exec rm -r {} +
 rm -rf tensorflow/include pyarrow/include pyarrow/src openvino/include cv2/data/*.xml
 # Networks are ONNX files, and OpenVINO runs them on the CPU only.

@@ -16,7 +16,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: make lint
       # The real data may not be redistributed. Without CI set, the tests that need it are skipped.
       - run: env --unset CI make test
@@ -28,7 +28,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - uses: mamba-org/setup-micromamba@v2
       - run: make .venv/.ready
       - name: Build the CPU images, run a study in them, and validate the manifests
@@ -50,7 +50,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Build and push the images that changed
         env:
           REGISTRY_USER: ${{ secrets.REGISTRY_USER }}

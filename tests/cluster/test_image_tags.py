@@ -18,6 +18,7 @@ def pins(lock):
 def test_a_change_retags_only_the_images_that_hold_it(tmp_path):
     for folder in "src", "containers", "pipelines", "profiles":
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / ".python-version", tmp_path)
 
     def tags():
         script = "import build, json; print(json.dumps({n: i.tag for n, i in build.all_images('base').items()}))"
