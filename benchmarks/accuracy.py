@@ -24,7 +24,7 @@ from slideline.slides.stains import scale_stains
 
 MODELS = ("default", "accurate")
 TEST_SETS = {"consep": "CoNSeP test", "monusac": "MoNuSAC lung", "brca_m2c": "BRCA-M2C test"}
-Change = Callable[[np.ndarray], np.ndarray]
+type Change = Callable[[np.ndarray], np.ndarray]
 
 
 def jpeg_70(image: np.ndarray) -> np.ndarray:

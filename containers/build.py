@@ -52,7 +52,7 @@ class Image:
     name: str
     files: dict[str, Path]
     """The build context, by path in it."""
-    arguments: "dict[str, str | Image]"
+    arguments: dict[str, str | Image]
     aids: dict[str, Path] = field(default_factory=dict)
     """More of the context, which leaves no trace in what the image computes."""
 
@@ -123,7 +123,7 @@ class Engine:
         with tempfile.TemporaryDirectory() as context:
             for name, path in (image.files | image.aids).items():
                 Path(context, name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, Path(context, name))
+                path.copy(Path(context, name))
             subprocess.run(["chmod", "-R", "a+rX", context], check=True)
             self.call("build", "--quiet", "--platform=linux/amd64", f"--tag={image}", *options, context)
 

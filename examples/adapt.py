@@ -5,7 +5,6 @@ user's corrections. Its test split only scores the two models.
 """
 
 import argparse
-import shutil
 import time
 from pathlib import Path
 
@@ -26,8 +25,8 @@ def write_corrections(brca: Path, folder: Path) -> None:
     (folder / "images").mkdir(parents=True, exist_ok=True)
     for item in items[:: len(items) // CORRECTED_IMAGES]:
         labelled = item.load()
-        shutil.copyfile(brca / "images" / f"{item.name}.jpg", folder / "images" / f"{item.name}.jpg")
-        dots = map(Annotation, shapely.points(labelled.dots_xy + 0.5), labelled.classes)
+        (brca / "images" / f"{item.name}.jpg").copy_into(folder / "images")
+        dots = map(Annotation, shapely.points(labelled.dots_xy + 0.5), labelled.classes, strict=True)
         write_qupath(folder / "annotations" / f"{item.name}.geojson", dots)
 
 

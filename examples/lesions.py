@@ -7,7 +7,6 @@ the machinery learns a real lesion, and says nothing about perineural invasion.
 import argparse
 import csv
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,7 +27,7 @@ MPP = 0.7
 GLASS = 243
 MARGIN_PX = 32
 
-Field = dict[str, str]
+type Field = dict[str, str]
 
 
 def cases(source: Path) -> dict[str, list[Field]]:
@@ -105,7 +104,7 @@ def main() -> None:
     slideline("run", study)
 
     report = study / "results" / "main" / "report"
-    result = read_json(Path(shutil.copyfile(report / "diagnosis.json", out / "diagnosis.json")))
+    result = read_json((report / "diagnosis.json").copy_into(out))
     figures = {key: result[key] for key in ("core_auc", "subject_auc", "mean_iou")}
     print("\nIt ran; its figures mean nothing." if options.paper else f"\nOn held-out stand-in cases: {figures}")
     print(f"The report: {report / 'report.html'}")

@@ -100,4 +100,4 @@ def test_four_workers_train_the_same_weights_and_need_no_shared_memory(tmp_path,
         weights.append(fit(replace(TASK, batch=batch), TrainSettings(steps=12), 0, tmp_path / workers).network.weights)
         # Every batch is made by a thread of this process, so none passes through /dev/shm.
         assert makers.count(os.getpid()) >= 12
-    assert all(map(np.array_equal, *weights))
+    assert all(map(np.array_equal, *weights, strict=True))

@@ -9,4 +9,4 @@ def available_cores() -> int:
     """The share that a runner or a pod gave this process, or else every core that it may use."""
     if share := os.environ.get(CORES_VARIABLE):
         return max(1, int(share))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

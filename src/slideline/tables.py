@@ -54,7 +54,7 @@ class Table:
     def has(self, column: str) -> bool:
         return name_key(column) in map(name_key, self.columns)
 
-    def select(self, rows: Sequence[int]) -> "Table":
+    def select(self, rows: Sequence[int]) -> Table:
         return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
 
     def text(self, column: str) -> list[str]:

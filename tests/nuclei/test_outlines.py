@@ -24,7 +24,8 @@ def traced(ids):
 def test_a_pixel_a_line_and_diagonal_blobs_give_valid_outlines():
     kept, shapes, _ = traced([[1, 0, 2, 2, 2], [0, 0, 0, 0, 0], [3, 3, 0, 0, 0], [3, 3, 0, 0, 0], [0, 0, 3, 0, 0]])
     assert kept.tolist() == [1, 2, 3]
-    assert all(map(shapely.equals, shapes, [shapely.box(0, 0, 1, 1), shapely.box(2, 0, 5, 1), shapely.box(0, 2, 2, 4)]))
+    boxes = [shapely.box(0, 0, 1, 1), shapely.box(2, 0, 5, 1), shapely.box(0, 2, 2, 4)]
+    assert all(map(shapely.equals, shapes, boxes, strict=True))
 
 
 def test_a_ring_closed_at_a_corner_is_filled():

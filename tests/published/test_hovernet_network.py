@@ -185,4 +185,4 @@ def weights_by_layer(model):
 
 
 def changed(before, after):
-    return {name for name in before if not all(map(np.array_equal, before[name], after[name]))}
+    return {name for name in before if not all(map(np.array_equal, before[name], after[name], strict=True))}

@@ -68,7 +68,7 @@ def download(
     raise typer.Exit(1 if done.unfinished else 0)
 
 
-def _steps(deployment: "Deployment", dry_run: bool) -> Iterator[str]:
+def _steps(deployment: Deployment, dry_run: bool) -> Iterator[str]:
     for step in deployment.steps:
         if step.action != "unchanged" or step.why:
             yield f"{step.action:<10} {step.kind} {step.name}{step.why and f': {step.why}'}"
@@ -80,7 +80,7 @@ def _steps(deployment: "Deployment", dry_run: bool) -> Iterator[str]:
         yield f"Changes {'planned; none was made' if dry_run else 'made'}: {changes}. Unchanged: {counts['unchanged']}."
 
 
-def _downloaded(done: "Downloaded") -> Iterator[str]:
+def _downloaded(done: Downloaded) -> Iterator[str]:
     yield f"Fetched {done.fetched_bytes / 1e6:,.1f} MB."
     if done.unfinished:
         yield f"A job failed, so the results of {', '.join(done.unfinished)} are missing. See `slideline status`."

@@ -54,7 +54,7 @@ def count(
         raise typer.Exit(1)
 
 
-def _report(counted: "Counted") -> None:
+def _report(counted: Counted) -> None:
     summary = counted.summary
     if summary is None:
         print(counted.error, file=sys.stderr)

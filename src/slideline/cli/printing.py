@@ -29,7 +29,7 @@ def show(value: Any, as_json: bool, lines: Callable[[Any], Iterable[str]]) -> No
     print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
 
 
-def edits(made: "Sequence[Edit]") -> Iterator[str]:
+def edits(made: Sequence[Edit]) -> Iterator[str]:
     counts = Counter((edit.action, edit.kind) for edit in made)
     for edit in made:
         if edit.note or counts[edit.action, edit.kind] <= _LISTED:
@@ -37,7 +37,7 @@ def edits(made: "Sequence[Edit]") -> Iterator[str]:
     yield from (f"{action} {count:,} {kind}s" for (action, kind), count in counts.items() if kind and count > _LISTED)
 
 
-def run(report: "RunReport") -> Iterator[str]:
+def run(report: RunReport) -> Iterator[str]:
     rows = [("stage", "to run, at most" if report.dry_run else "ran", "skipped", "failed", "why")]
     for name, stage in report.stages.items():
         reasons = [f"{why} ({count:,})" if len(stage.reasons) > 1 else why for why, count in stage.reasons.items()]
@@ -56,7 +56,7 @@ def run(report: "RunReport") -> Iterator[str]:
         yield "The results are up to date."
 
 
-def status(state: "Status") -> Iterator[str]:
+def status(state: Status) -> Iterator[str]:
     for kind, names in state.inputs.items():
         if names:
             yield f"{kind}: {', '.join(names) if len(names) <= 8 else f'{len(names):,}'}"
@@ -68,14 +68,14 @@ def status(state: "Status") -> Iterator[str]:
         yield "A run is under way." if state.running else "`slideline run` brings the results up to date."
 
 
-def logs(found: "Sequence[Log]") -> Iterator[str]:
+def logs(found: Sequence[Log]) -> Iterator[str]:
     for log in found:
         yield f"== {log.stage} {log.item}{' (failed)' if log.failure else ''}\n{log.text.rstrip()}"
     if not found:
         yield "No datum matches. Without a stage, only failures are shown."
 
 
-def provenance(chain: "Provenance") -> Iterator[str]:
+def provenance(chain: Provenance) -> Iterator[str]:
     rows = [("file", chain.file, chain.sha256[:16]), ("code", f"slideline {chain.code_version}", "")]
     if chain.profile:
         rows.append(("profile", f"{chain.profile}, seed {chain.seed}", ""))
@@ -93,7 +93,7 @@ def provenance(chain: "Provenance") -> Iterator[str]:
     yield from _table([("stage", "datum", "code", "finished"), *steps], "<<<<")
 
 
-def comparison(compared: "Comparison", everything: bool) -> Iterator[str]:
+def comparison(compared: Comparison, everything: bool) -> Iterator[str]:
     scores = {name: row for name, row in compared.scores.items() if everything or _MAIN_SCORES.search(name)}
     for heading, rows in ("settings that differ", compared.settings), ("scores", scores):
         cells = [(name, *map(_cell, row.values())) for name, row in rows.items()]
@@ -148,7 +148,7 @@ class ProgressLine:
     def wait(self) -> None:
         print("Another run of this study is under way. Waiting for it to end.", file=sys.stderr)
 
-    def update(self, progress: "Progress") -> None:
+    def update(self, progress: Progress) -> None:
         now = time.monotonic()
         if progress.stage != self._stage:
             self._stage, self._started = progress.stage, now

@@ -76,7 +76,7 @@ def export(
     print(export_saved_model(model, out))
 
 
-def _access(host: str, allowed: list[str] | None) -> "Access":
+def _access(host: str, allowed: list[str] | None) -> Access:
     from slideline.viewer.access import TOKEN_VARIABLE, Access
 
     names = tuple(name.strip() for value in allowed or () for name in value.split(",") if name.strip())

@@ -21,7 +21,7 @@ As = Annotated[
 ]
 
 
-def _open(place: str | Path) -> "Study":
+def _open(place: str | Path) -> Study:
     from slideline.study import Study
 
     return Study.open(place)

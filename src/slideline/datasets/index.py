@@ -12,7 +12,7 @@ INDEX_FILES = ("index.csv", "index.tsv", "index.xlsx")
 SPLIT_LISTS = {"train": "train", "val": "validation", "test": "test"}
 COLUMNS = {"patient": PATIENT_COLUMNS, "split": ("split",), "organ": ("organ",)}
 
-Facts = dict[str, str]
+type Facts = dict[str, str]
 
 
 def read_index(folder: Path, images: Sequence[Path]) -> dict[Path, Facts]:

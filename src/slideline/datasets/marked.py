@@ -34,7 +34,7 @@ class _Mark:
     is_detection: bool
 
     @classmethod
-    def of(cls, annotation: Annotation) -> "_Mark":
+    def of(cls, annotation: Annotation) -> _Mark:
         name = (annotation.label or UNTYPED).lower()
         return cls(annotation.nucleus or annotation.geometry, name, annotation.is_detection)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from itertools import count, islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +35,7 @@ def extract_patches(dataset: Path, source: DatasetSettings, settings: PatchSetti
 
 def write_shards(folder: Path, prefix: str, records: Iterable[Any]) -> None:
     """Store dataclasses whose fields are arrays or plain values."""
-    remaining = iter(records)
-    for number in count():
-        shard = list(islice(remaining, RECORDS_PER_SHARD))
-        if not shard:
-            return
+    for number, shard in enumerate(batched(records, RECORDS_PER_SHARD, strict=False)):
         arrays = {
             f"{index}/{field.name}": getattr(record, field.name)
             for index, record in enumerate(shard)

@@ -21,7 +21,7 @@ class Member(NamedTuple):
     outer: bool
 
 
-Datum = tuple[Member, ...]
+type Datum = tuple[Member, ...]
 
 
 def list_datums(node: Input, repos: Mapping[str, Repo]) -> list[Datum]:

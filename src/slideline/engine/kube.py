@@ -29,7 +29,7 @@ _REMEDIES = {
 }
 _REMEDIES["ImagePullBackOff"] = _REMEDIES["ErrImagePull"]
 
-Manifest = dict[str, Any]
+type Manifest = dict[str, Any]
 
 
 def kubeconfig() -> str | None:

@@ -24,7 +24,7 @@ _CRON = re.compile(
 _CRON_RANGES = [(0, 59), (0, 23), (1, 31), (1, 12), (0, 6)]
 _CRON_WORDS = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat", re.IGNORECASE)
 
-Secrets = Mapping[str, Collection[str]]
+type Secrets = Mapping[str, Collection[str]]
 
 
 def quantity_bytes(text: str) -> float | None:

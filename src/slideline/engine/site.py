@@ -27,7 +27,7 @@ class Images(BaseModel):
     images: dict[str, str]
 
     @classmethod
-    def load(cls, path: Path) -> "Images":
+    def load(cls, path: Path) -> Images:
         try:
             return cls.model_validate_json(path.read_bytes())
         except (OSError, ValueError) as error:

@@ -62,13 +62,13 @@ class CronInput(_Model):
 class Input(_Model):
     pfs: PfsInput | None = None
     cron: CronInput | None = None
-    cross: list["Input"] = []
-    union: list["Input"] = []
-    join: list["Input"] = []
-    group: list["Input"] = []
+    cross: list[Input] = []
+    union: list[Input] = []
+    join: list[Input] = []
+    group: list[Input] = []
 
     @property
-    def children(self) -> list["Input"]:
+    def children(self) -> list[Input]:
         return self.cross + self.union + self.join + self.group
 
     def leaves(self) -> Iterator[PfsInput]:

@@ -52,7 +52,7 @@ class Outcome:
     libraries: dict[str, str] = field(default_factory=dict)
 
 
-Launcher = Callable[[Task, Path], None]
+type Launcher = Callable[[Task, Path], None]
 """Runs a task's command on a folder that stands for /pfs, writes its log, and raises if it fails."""
 
 

@@ -21,9 +21,9 @@ _TICK_SECONDS = 0.5
 _DIED = "the worker died, from too little memory or a crash in a library. Run again with fewer --cores."
 _GUARD = 'Workers import the script that starts a run, so put its calls under `if __name__ == "__main__":`.'
 
-TaskMaker = Callable[[str, int | None], Task]
+type TaskMaker = Callable[[str, int | None], Task]
 """Makes the task for a datum's key and its share of the cores."""
-Tick = tuple[dict[str, Outcome], list[str]]
+type Tick = tuple[dict[str, Outcome], list[str]]
 """The datums that have just ended, and those under way."""
 
 
@@ -98,7 +98,8 @@ class Workers:
             future.cancel()
         self._running = {}
         if self._pool:
-            # Python has no public way to do this before 3.14, and an orderly exit costs a second of unloading.
+            # An orderly exit costs a second of unloading. `kill_workers` leaves no way to wait for the workers, which
+            # may still write, or for the pool's threads, which would keep the next pool from forking.
             for process in list(self._pool._processes.values()):
                 process.kill()
             self._pool.shutdown(cancel_futures=True)

@@ -17,7 +17,7 @@ from slideline.stats.ratios import ratio
 from slideline.tables import Table, read_table
 
 MISSING = "missing"
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def characteristics(

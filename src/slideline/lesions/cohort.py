@@ -74,7 +74,7 @@ class Scored:
     scores: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[str, Any, Any]]) -> "Scored":
+    def of(cls, rows: Sequence[tuple[str, Any, Any]]) -> Scored:
         subjects, positive, scores = zip(*rows, strict=True) if rows else ((), (), ())
         return cls(list(subjects), np.array(positive, bool), np.array(scores, float))
 

@@ -9,7 +9,7 @@ FOCAL_ALPHA = 0.25
 FOCAL_GAMMA = 2
 SMOOTHING = 1e-5
 
-Loss = Callable[[Any, Any], Any]
+type Loss = Callable[[Any, Any], Any]
 
 
 def cross_entropy(targets: Any, logits: Any) -> Any:

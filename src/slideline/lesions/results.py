@@ -47,7 +47,7 @@ class LesionModel:
     segmenter: Ensemble
 
     @classmethod
-    def load(cls, folder: Path) -> "LesionModel":
+    def load(cls, folder: Path) -> LesionModel:
         workers = available_cores()
         classifier, segmenter = (
             load_ensemble(folder, "classifier", workers),

@@ -24,7 +24,7 @@ class Label(IntEnum):
     IGNORED = 3
 
 
-Patch = tuple[np.ndarray, np.ndarray]
+type Patch = tuple[np.ndarray, np.ndarray]
 """RGB pixels and their labels."""
 
 
@@ -37,7 +37,7 @@ class Shard:
     """Whether each patch has a pixel of the lesion."""
 
     @classmethod
-    def load(cls, folder: Path) -> "Shard":
+    def load(cls, folder: Path) -> Shard:
         index = read_json(folder / INDEX_FILE)
         return cls(folder, index["subject"], index["split"], index["positive"])
 

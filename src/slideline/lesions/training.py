@@ -33,7 +33,7 @@ QUANTISING_PATCHES = 64
 MAX_INT8_ERROR = 0.03
 COMPACT_OUTPUT_STRIDES = {"classifier": 16, "segmenter": 4}
 
-Predict = Callable[[np.ndarray], np.ndarray]
+type Predict = Callable[[np.ndarray], np.ndarray]
 
 
 def train_member(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 
 GREEN, VERMILION, SKY, YELLOW = (0, 158, 115), (213, 94, 0), (86, 180, 233), (240, 228, 66)
 BLUE, ORANGE, PURPLE, BLACK = (0, 114, 178), (230, 159, 0), (204, 121, 167), (0, 0, 0)

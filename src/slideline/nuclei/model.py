@@ -17,7 +17,7 @@ from slideline.models.card import CARD_FILE, ModelCard, find_model
 from slideline.models.runtime import FLOAT_FILE, INT8_FILE, Network
 from slideline.slides.region import Region
 
-Predict = Callable[[np.ndarray], np.ndarray]
+type Predict = Callable[[np.ndarray], np.ndarray]
 
 # Each is a package with `model.Model` and, if it learns, `recipe.recipe`.
 ARCHITECTURES = ("compact", "hovernet", "helm")

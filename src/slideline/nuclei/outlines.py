@@ -22,7 +22,7 @@ class Nuclei:
     def __len__(self) -> int:
         return len(self.centres_px)
 
-    def __getitem__(self, kept: np.ndarray) -> "Nuclei":
+    def __getitem__(self, kept: np.ndarray) -> Nuclei:
         """Select with a boolean array."""
         vertices = self.vertices_px[np.repeat(kept, self.ring_lengths)]
         return Nuclei(
@@ -30,7 +30,7 @@ class Nuclei:
         )
 
     @classmethod
-    def joined(cls, parts: "list[Nuclei]") -> "Nuclei":
+    def joined(cls, parts: list[Nuclei]) -> Nuclei:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property

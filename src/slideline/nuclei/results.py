@@ -25,7 +25,7 @@ SUMMARY_FILE = "summary.json"
 FORMAT_VERSION = 1
 TILE_SIZES_PX = (64, 8192)
 NOT_HE_SHARE = 0.5
-Progress = Callable[[int, int], None]
+type Progress = Callable[[int, int], None]
 
 
 def write_counts(
@@ -99,7 +99,7 @@ def _resumed(detector: Detector, tile: Region, chunks: Path | None) -> Nuclei:
     try:
         with np.load(path) as stored:
             return Nuclei(**stored)
-    except (FileNotFoundError, EOFError, BadZipFile):
+    except FileNotFoundError, EOFError, BadZipFile:
         # A power cut can leave even a renamed file empty.
         nuclei = detector.nuclei_in_tile(tile)
     with detector.timed("writing"), atomic_path(path) as partial:

@@ -10,7 +10,7 @@ from slideline.reports.style import format_interval
 from slideline.stats.diagnosis import Estimate
 from slideline.stats.ratios import mean_of_defined
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 MEASURE_NAMES = {
     "sensitivity": "Sensitivity",

@@ -22,7 +22,7 @@ PAGE_NAME = "report.html"
 MAX_ROWS_SHOWN = 500
 MAX_ROWS_OPEN = 40
 PNG_DPI = 300
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

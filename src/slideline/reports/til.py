@@ -72,7 +72,7 @@ def write_til_report(
 
 def _analyse(
     table: Path, patients: _Patients, settings: SurvivalSettings, score_name: str, cautions: list[str]
-) -> "SurvivalAnalysis":
+) -> SurvivalAnalysis:
     from slideline.stats.cohort import read_cohort
     from slideline.stats.survival import analyse_survival
 

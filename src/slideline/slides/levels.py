@@ -47,7 +47,7 @@ class Level:
                 pixels[part.slices(region)] = self._block(column, row)[part.slices(block)]
         return pixels
 
-    def resampled(self, size_px: tuple[int, int], downsample: float) -> "Level":
+    def resampled(self, size_px: tuple[int, int], downsample: float) -> Level:
         """As sharp as a mean over each new pixel, at any ratio: softer pixels turn tumour nuclei into lymphocytes."""
         step = downsample / self.downsample
         box = max(1, floor(step * BOX_TOLERANCE))

@@ -44,7 +44,7 @@ class Slide:
         self._level = lru_cache(32)(self._make_level)
 
     @classmethod
-    def from_array(cls, image: np.ndarray, mpp: float, name: str = "image") -> "Slide":
+    def from_array(cls, image: np.ndarray, mpp: float, name: str = "image") -> Slide:
         return cls(Path(name), Pyramid([array_level(image)]), mpp)
 
     def __enter__(self) -> Self:
@@ -141,7 +141,7 @@ def _reported_as_damage(path: Path) -> Iterator[None]:
     """Each decoder has its own exceptions. Faults of the machine pass through, so that nobody records them as final."""
     try:
         yield
-    except (SlidelineError, MemoryError):
+    except SlidelineError, MemoryError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):

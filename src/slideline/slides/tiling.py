@@ -1,20 +1,15 @@
 """Cutting a slide into tiles, and working through them in parallel with bounded memory."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from math import ceil, floor
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from slideline.slides.region import Region
 from slideline.slides.tissue import Tissue
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 def grid_tiles(area: Region, side_px: int, stride_px: int = 1) -> list[Region]:
@@ -58,16 +53,10 @@ def tissue_tiles(
     return [piece for tile in grid_tiles(extent, side_px, stride_px) for piece in fitted(tile) if not piece.is_empty]
 
 
-def map_in_order(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> Iterator[Result]:
-    """Like `Executor.map`, but only a few results are ever waiting."""
+def map_in_order[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> Iterator[Result]:
+    """Like `map`, in threads. Only a few results are ever waiting."""
     pool = ThreadPoolExecutor(workers)
-    waiting: deque[Future[Result]] = deque()
     try:
-        for job in jobs:
-            waiting.append(pool.submit(work, job))
-            if len(waiting) > 2 * workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from pool.map(work, jobs, buffersize=2 * workers)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -69,7 +69,7 @@ class Tissue:
         write_json(folder / "tissue.json", {"format": FORMAT_VERSION, **facts, "area_mm2": self.area_mm2})
 
     @classmethod
-    def load(cls, folder: Path) -> "Tissue":
+    def load(cls, folder: Path) -> Tissue:
         facts = read_json(folder / "tissue.json")
         mask, thumbnail = (np.array(Image.open(folder / name)) for name in ("tissue.png", "thumbnail.jpg"))
         # Pillow's true is the byte 255, which is no valid boolean for a view.

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from slideline.cores import available_cores
 from slideline.files import file_sha256
 from slideline.models.card import CARD_FILE
 
-Model = TypeVar("Model")
-
 _last: dict[tuple[object, ...], Any] = {}
 
 
-def loaded(folder: Path, load: Callable[[Path], Model]) -> Model:
+def loaded[Model](folder: Path, load: Callable[[Path], Model]) -> Model:
     key = (load, available_cores(), *map(file_sha256, sorted([*folder.rglob(CARD_FILE), *folder.rglob("*.onnx")])))
     if key not in _last:
         _last.clear()

@@ -23,7 +23,7 @@ class Part:
     job: dict[str, Any] = field(default_factory=dict)
 
 
-Model = Mapping[str, Part]
+type Model = Mapping[str, Part]
 """A model's members by their folders' names. A single network's folder is the model's own, named ""."""
 
 

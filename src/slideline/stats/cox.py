@@ -29,7 +29,7 @@ class HazardRatio:
     se: float
 
     @classmethod
-    def from_log(cls, coef: float, se: float) -> "HazardRatio":
+    def from_log(cls, coef: float, se: float) -> HazardRatio:
         """With Wald's 95% interval and P."""
         low, ratio, high = np.exp(coef + norm.ppf([0.025, 0.5, 0.975]) * se).tolist()
         return cls(ratio, low, high, float(2 * norm.sf(abs(coef) / se)), float(coef), float(se))

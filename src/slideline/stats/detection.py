@@ -56,7 +56,7 @@ class DetectionCounts:
 
     confusion: Counter[tuple[Hashable, Hashable]] = field(default_factory=Counter)
 
-    def __add__(self, other: "DetectionCounts") -> "DetectionCounts":
+    def __add__(self, other: DetectionCounts) -> DetectionCounts:
         return DetectionCounts(self.confusion + other.confusion)
 
     @property

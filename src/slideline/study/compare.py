@@ -13,7 +13,7 @@ from slideline.study.cross_dataset import Row, table_row
 
 REPORT_FILES = ("survival.json", "diagnosis.json")
 
-Rows = dict[str, dict[str, Any]]
+type Rows = dict[str, dict[str, Any]]
 """For each dotted name, its value in each profile."""
 
 

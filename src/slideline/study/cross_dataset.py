@@ -2,7 +2,7 @@
 
 from typing import Any
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 SEGMENTATION = ("dice", "dice2", "aji", "aji_plus", "dq", "sq", "pq")
 # The two that every public set has. Shvetsov et al. call the second "cancer".

@@ -26,7 +26,7 @@ class Found:
     """For a slide, a data set or a model: its files by their own relative paths."""
     note: str = ""
 
-    def renamed(self, name: str) -> "Found":
+    def renamed(self, name: str) -> Found:
         is_table = self.kind in ("slide-table", "clinical")
         return replace(self, name=name.removesuffix(self.path.suffix) + self.path.suffix if is_table else name)
 
@@ -136,7 +136,7 @@ def _dicom_series(paths: list[Path]) -> Iterator[Found]:
         try:
             with openslide.OpenSlide(path) as slide:
                 uid = slide.properties["dicom.SeriesInstanceUID"]
-        except (openslide.OpenSlideError, KeyError):
+        except openslide.OpenSlideError, KeyError:
             uid = str(path)  # the `tissue` stage records why
         series.setdefault(uid, []).append(path)
     for files in series.values():

@@ -45,7 +45,7 @@ class LocalBackend:
         self._store = Store(self.folder / ".slideline")
 
     @classmethod
-    def create(cls, folder: Path) -> "LocalBackend":
+    def create(cls, folder: Path) -> LocalBackend:
         """Make a study in a new folder, or in one that has none of the names that a study uses."""
         if (folder / STUDY_FILE).exists():
             raise SlidelineError(f"{folder}: it is a study already. Add to it with `slideline add`.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from slideline.stages.layout import merge_slide_rows, safe_name
 
-Rows = dict[str, dict[str, Any]]
+type Rows = dict[str, dict[str, Any]]
 
 # Each option, and each edited cell that has to outrank a later source, is kept as one more table.
 _OPTIONS = "options"

@@ -18,7 +18,7 @@ from slideline.study.local import LocalBackend, cluster_of
 from slideline.study.provenance import Provenance, provenance
 
 STARTING_PROFILE = Path(__file__).with_name("main.yaml")
-PathLike = str | Path
+type PathLike = str | Path
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Study:
         self.backend = backend
 
     @classmethod
-    def open(cls, place: PathLike, executor: Executor | None = None) -> "Study":
+    def open(cls, place: PathLike, executor: Executor | None = None) -> Study:
         """A study's folder, a cluster's address, or a folder downloaded from one. Datums go to `executor` if given."""
         folder = None if "://" in str(place) else Path(place)
         address = cluster_of(folder) if folder else str(place)
@@ -59,7 +59,7 @@ class Study:
         return cls(PachydermBackend(address, folder))
 
     @classmethod
-    def create(cls, folder: PathLike) -> "Study":
+    def create(cls, folder: PathLike) -> Study:
         if "://" in str(folder):
             raise SlidelineError(f"{folder}: it is a cluster's address. Make a study there with `slideline deploy`.")
         study = cls(LocalBackend.create(Path(folder)))

@@ -35,7 +35,7 @@ from slideline.viewer.tiles import opened, within_slide
 
 FLAG_WORDS = {"blurred": "blurred", "not_he": "not H&E", "unusual_stain": "unusual stain"}
 DENSITY_STEP_PER_MM2 = 500
-Layer = dict[str, Any]
+type Layer = dict[str, Any]
 
 
 def polygons(geometry: BaseGeometry) -> list[list[np.ndarray]]:

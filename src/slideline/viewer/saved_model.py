@@ -1,6 +1,5 @@
 """Trained networks as SavedModels, for sites that run TensorFlow Serving."""
 
-import shutil
 import tempfile
 from importlib import import_module
 from pathlib import Path
@@ -48,12 +47,12 @@ def export_saved_model(model: str | Path, out: Path) -> Path:
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as scratch:
             archive.write_out(str(fresh := Path(scratch, "version")), verbose=False)
             (fresh / "assets.extra").mkdir()
-            shutil.copyfile(folder / CARD_FILE, fresh / "assets.extra" / CARD_FILE)
+            (folder / CARD_FILE).copy_into(fresh / "assets.extra")
             last = max((int(path.name) for path in out.iterdir() if path.name.isdecimal()), default=0)
             return fresh.rename(out / str(last + 1))
 
 
-def _build(card: ModelCard) -> "keras.Model":
+def _build(card: ModelCard) -> keras.Model:
     if card.task == "nuclei":
         from slideline.nuclei.settings import NucleusTraining
 

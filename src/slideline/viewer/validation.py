@@ -141,7 +141,7 @@ class Validation:
         self.total = len(self.plan.patches) * len(self.plan.cards)
 
     @classmethod
-    def create(cls, home: Path, design: Design, entries: Sequence[Entry], models: ModelService) -> "Validation":
+    def create(cls, home: Path, design: Design, entries: Sequence[Entry], models: ModelService) -> Validation:
         cards, patches = _card_hashes(models, design.models), choose_patches(entries, design)
         plan = Plan(created=f"{datetime.now(UTC):%Y-%m-%d}", design=design, cards=cards, patches=patches)
         with cls._writing, writable(home):
@@ -150,7 +150,7 @@ class Validation:
         return cls(home, number)
 
     @classmethod
-    def all_in(cls, home: Path) -> list["Validation"]:
+    def all_in(cls, home: Path) -> list[Validation]:
         names = [path.parent.name for path in home.glob(f"*/{PLAN_FILE}")]
         return [cls(home, number) for number in sorted((int(name) for name in names if name.isdecimal()), reverse=True)]
 

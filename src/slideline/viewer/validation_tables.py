@@ -17,7 +17,7 @@ STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     "maximum": max,
     "range": lambda values: max(values) - min(values),
 }
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def f1(precision: float | None, recall: float | None) -> float | None:

@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from flask import Flask, Response, current_app, render_template, request
@@ -28,7 +28,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 class Rectangle(BaseModel):
@@ -56,7 +55,7 @@ def reply(value: Any, status: int = 200) -> Response:
     return Response(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY), status, mimetype="application/json")
 
 
-def parsed(model: type[Parsed], values: Mapping[str, Any] | None = None) -> Parsed:
+def parsed[Parsed: BaseModel](model: type[Parsed], values: Mapping[str, Any] | None = None) -> Parsed:
     """Check a request's values: by default its JSON body."""
     try:
         return model.model_validate_json(request.get_data()) if values is None else model.model_validate(values)

@@ -22,7 +22,7 @@ ATTEMPTS = 30
 PAUSE_STEP_S = 0.2
 _PIECE_BYTES = 2**22
 
-Writes = Mapping[str, Mapping[str, Path | bytes]]
+type Writes = Mapping[str, Mapping[str, Path | bytes]]
 """For each path to be replaced, the files that take its place, by their whole paths. All paths start with `/`."""
 
 
@@ -42,7 +42,7 @@ class Version:
     id: str
 
     @classmethod
-    def head(cls, connection: Connection, repo: str) -> "Version":
+    def head(cls, connection: Connection, repo: str) -> Version:
         with connection.faults():
             return cls(connection, repo, connection.client.pfs.inspect_branch(branch=connection.branch(repo)).head.id)
 

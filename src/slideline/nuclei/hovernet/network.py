@@ -13,7 +13,7 @@ from slideline.nuclei.hovernet.settings import STEM_KERNEL, HoverNetSettings
 ENCODER_PREFIX = "encoder."
 GROUPS = 4
 
-Apply = Callable[[keras.Layer, Any], Any]
+type Apply = Callable[[keras.Layer, Any], Any]
 
 
 def build(shape: HoverNetSettings, classes: int, input_px: int, width: int) -> keras.Model:

@@ -19,13 +19,13 @@ GRID_PX = 0.01
 _DETECTION_TYPES = ("detection", "cell", "tile", "PathDetectionObject", "PathCellObject", "PathTileObject")
 
 
-def parse_qupath(content: bytes, slide: "Slide | None") -> list[Annotation]:
+def parse_qupath(content: bytes, slide: Slide | None) -> list[Annotation]:
     document = json.loads(content)
     recorded = document.get("origin_px") if isinstance(document, dict) else None
     return [_annotation(feature, recorded or _origin_px(slide)) for feature in _features(document)]
 
 
-def _origin_px(slide: "Slide | None") -> tuple[int, int]:
+def _origin_px(slide: Slide | None) -> tuple[int, int]:
     return (slide.bounds.x_px, slide.bounds.y_px) if slide else (0, 0)
 
 
@@ -60,7 +60,7 @@ def _annotation(feature: dict[str, Any], origin_px: tuple[int, int]) -> Annotati
     )
 
 
-def write_qupath(path: Path, annotations: Iterable[Annotation], slide: "Slide | None" = None) -> int:
+def write_qupath(path: Path, annotations: Iterable[Annotation], slide: Slide | None = None) -> int:
     """Write outlines for QuPath to import. Return how many were left out because rounding left nothing of them."""
     origin_px = _origin_px(slide)
     features = [_feature(annotation, origin_px) for annotation in annotations]

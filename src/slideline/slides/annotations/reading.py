@@ -26,7 +26,7 @@ MAX_ANNOTATION_BYTES = 500_000_000
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ParseError, ShapelyError)
 
 
-def read_annotations(path: Path, slide: "Slide | None" = None) -> list[Annotation]:
+def read_annotations(path: Path, slide: Slide | None = None) -> list[Annotation]:
     """Read a file from QuPath, ASAP, ImageScope, HALO or NDP.view into level-0 pixels.
 
     Give the slide where you have it: it supplies QuPath's origin and NDPA's scale, and outlines that all lie

@@ -23,7 +23,7 @@ _POINT_KINDS = ("dot", "pointset", "points", "pin")
 _LINE_KINDS = ("ruler", "measurement", "polyline", "line")
 
 
-def parse_xml(content: bytes, slide: "Slide | None") -> list[Annotation]:
+def parse_xml(content: bytes, slide: Slide | None) -> list[Annotation]:
     root = ElementTree.fromstring(content)
     if root.tag == "ASAP_Annotations":
         return list(_asap(root))
@@ -100,7 +100,7 @@ def _layer_class(layer: Element) -> str | None:
     return layer.get("Name") or (described.get("Value") or None if described is not None else None)
 
 
-def _ndpa(root: Element, slide: "Slide | None") -> Iterator[Annotation]:
+def _ndpa(root: Element, slide: Slide | None) -> Iterator[Annotation]:
     to_pixels = _nanometres_to_pixels(slide)
     for view in root:
         for node in view.iterfind("annotation"):
@@ -121,7 +121,7 @@ def _ndpa_shape(node: Element) -> BaseGeometry:
     return _shape("pin", centre)
 
 
-def _nanometres_to_pixels(slide: "Slide | None") -> list[float]:
+def _nanometres_to_pixels(slide: Slide | None) -> list[float]:
     """NDPA counts from the centre of the glass, and the NDPI file records where its own centre lies on the glass."""
     offsets = [slide.properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"] if slide else []
     if slide is None or None in offsets:

@@ -17,7 +17,7 @@ from slideline.study.local import disk_faults, set_aside
 
 STATE_FOLDER = ".download"
 
-Sources = dict[str, tuple[Version, Entry]]
+type Sources = dict[str, tuple[Version, Entry]]
 """By the path that each file gets."""
 
 
