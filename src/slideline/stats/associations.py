@@ -76,7 +76,7 @@ def _freeman_halton(counts: np.ndarray) -> float:
     """Sum every table that is no likelier than this one. SciPy only samples tables larger than 2×2."""
     totals, low_total = counts.sum(axis=1), counts[:, 0].sum()
 
-    def log_ways(total: int, low: np.ndarray) -> np.ndarray:
+    def log_ways(total: int | np.ndarray, low: np.ndarray) -> np.ndarray:
         return gammaln(total + 1) - gammaln(low + 1) - gammaln(total - low + 1)
 
     *smaller, largest = np.sort(totals)
