@@ -33,7 +33,7 @@ fi
 
 # Made here, so that the tests need no image registry. Like Debian's slim images, it has no manuals or translations.
 if ! "$podman" image exists "$base"; then
-  # Debian's own Python is too old. As in the official image, this one has no debugging symbols. It needs no headers or Tk.
+  # Debian's own Python is too old. This one is cut down: no debugging symbols, headers or Tk.
   rm -rf "$CLUSTER_TOOLS/python"
   micromamba create --quiet --yes --prefix "$CLUSTER_TOOLS/python" --relocate-prefix /opt/python --always-copy \
     --no-pyc --channel conda-forge "python=$version" python-gil >/dev/null
