@@ -67,7 +67,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, optimizer):
     resumed, unbroken = fit(interrupted, settings, 0, tmp_path / "broken"), fit(TASK, settings, 0, tmp_path / "whole")
     assert len(rounds) == 5
     assert resumed.curves == unbroken.curves
-    assert all(map(np.array_equal, resumed.network.get_weights(), unbroken.network.get_weights()))
+    assert all(map(np.array_equal, resumed.network.get_weights(), unbroken.network.get_weights(), strict=True))
 
 
 def test_the_best_checkpoint_is_kept(tmp_path):
@@ -80,7 +80,7 @@ def test_the_best_checkpoint_is_kept(tmp_path):
     trained = fit(
         replace(TASK, validate=second_is_best), TrainSettings(steps=4, checkpoint_steps=1, keep="best"), 0, tmp_path
     )
-    assert all(map(np.array_equal, trained.network.get_weights(), seen[1]))
+    assert all(map(np.array_equal, trained.network.get_weights(), seen[1], strict=True))
 
 
 def test_divergence_names_the_remedy(tmp_path):
@@ -183,7 +183,7 @@ def test_teachers_are_never_shown_rough_crops(tmp_path, discs, monkeypatch):
 
     assert not np.array_equal(first_batch(0)[0], first_batch(1)[0])
     taught = {"teachers": ["default"], "taught_share": 1}
-    assert all(map(np.array_equal, first_batch(0, **taught), first_batch(1, **taught)))
+    assert all(map(np.array_equal, first_batch(0, **taught), first_batch(1, **taught), strict=True))
 
 
 def test_weights_move_back_towards_the_parents_by_the_given_share(tmp_path, discs):

@@ -42,7 +42,7 @@ class ModelCard(BaseModel):
         write_json(folder / CARD_FILE, self.model_dump(mode="json"))
 
     @classmethod
-    def load(cls, folder: Path) -> "ModelCard":
+    def load(cls, folder: Path) -> ModelCard:
         try:
             return cls.model_validate_json((folder / CARD_FILE).read_bytes())
         except ValidationError as error:

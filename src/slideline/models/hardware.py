@@ -3,8 +3,11 @@
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import chain
+from typing import Any
 
 import keras
+import numpy as np
 
 from slideline.cores import available_cores
 from slideline.models.runtime import cpu_capabilities
@@ -39,6 +42,19 @@ def training_hardware(mixed_precision: bool) -> Iterator[str]:
             yield f"{policy} on {devices}"
     finally:
         keras.config.set_dtype_policy("float32")
+
+
+def feed(batches: Iterator[tuple[np.ndarray, np.ndarray]]) -> Any:
+    """Batches as `fit` takes them. Keras's own TensorFlow feed tunes itself, and can then idle for half a minute."""
+    if keras.backend.backend() != "tensorflow":
+        return batches
+    import tensorflow
+
+    first, options = next(batches), tensorflow.data.Options()
+    options.autotune.enabled = False
+    signature = tuple(tensorflow.TensorSpec((None, *part.shape[1:]), part.dtype) for part in first)
+    dataset = tensorflow.data.Dataset.from_generator(lambda: chain([first], batches), output_signature=signature)
+    return dataset.prefetch(1).with_options(options)
 
 
 def _distributed(gpus: int) -> AbstractContextManager:

@@ -14,7 +14,7 @@ import numpy as np
 from slideline.cores import available_cores
 from slideline.errors import SlidelineError
 from slideline.files import atomic_path, read_json, write_json
-from slideline.models.hardware import training_hardware
+from slideline.models.hardware import feed, training_hardware
 from slideline.models.optimizers import make_optimizer
 from slideline.models.settings import TrainSettings
 from slideline.slides.tiling import map_in_order
@@ -77,7 +77,7 @@ def fit(task: Task, settings: TrainSettings, seed: int, checkpoints: Path) -> Tr
 
 def _train_round(network: keras.Model, task: Task, steps: range) -> dict:
     # In threads of our own: in TensorFlow's, running a parent network crashes Python.
-    batches = map_in_order(task.batch, steps, available_cores())
+    batches = feed(map_in_order(task.batch, steps, available_cores()))
     history = network.fit(batches, steps_per_epoch=len(steps), shuffle=False, verbose=int(sys.stdout.isatty()))
     loss = history.history["loss"][-1]
     if not math.isfinite(loss):

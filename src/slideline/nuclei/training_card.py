@@ -79,7 +79,7 @@ def _refuse_other_shape(shape: NetworkSettings, parent: ModelCard) -> None:
             f"{shape.start_from}: its network reads {'finer' if inherited.fine_input else 'coarser'} pixels. "
             f"Set `network.fine_input: {str(inherited.fine_input).lower()}`, or remove `start_from`."
         )
-    if inherited.width != shape.width or any(map(gt, inherited.blocks, shape.blocks)):
+    if inherited.width != shape.width or any(map(gt, inherited.blocks, shape.blocks, strict=True)):
         raise SlidelineError(
             f"{shape.start_from}: it has width {inherited.width} and blocks {list(inherited.blocks)}. "
             "Give the profile the same `network.width` and at least those `network.blocks`, or remove `start_from`."

@@ -18,7 +18,7 @@ MAX_VALUES = 100_000
 class Node:
     path: Path
     line: int
-    content: "dict[str, Node] | list[Node] | str | None"
+    content: dict[str, Node] | list[Node] | str | None
     verbatim: bool = False
     """Whether text must stay text."""
 
@@ -43,12 +43,12 @@ class Node:
                     return number(self.content)
         return self.content
 
-    def child(self, key: str | int) -> "Node | None":
+    def child(self, key: str | int) -> Node | None:
         if isinstance(self.content, list) and isinstance(key, int) and key < len(self.content):
             return self.content[key]
         return self.content.get(str(key)) if isinstance(self.content, dict) else None
 
-    def over(self, base: "Node | None") -> "Node":
+    def over(self, base: Node | None) -> Node:
         """This node, with the keys that only `base` has."""
         if base is None or not isinstance(self.content, dict) or not isinstance(base.content, dict):
             return self
@@ -76,7 +76,7 @@ def read_document(path: Path) -> Node:
         raise SlidelineError(f"{path}: it is nested too deeply, or an alias holds itself. Write it out.") from error
 
 
-def _convert(node: yaml.Node, line: int, path: Path, counter: "count[int]") -> Node:
+def _convert(node: yaml.Node, line: int, path: Path, counter: count[int]) -> Node:
     if next(counter) > MAX_VALUES:
         raise SlidelineError(f"{path}: it has over {MAX_VALUES:,} values. Use fewer aliases.")
     if isinstance(node, yaml.ScalarNode):

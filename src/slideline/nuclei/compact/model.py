@@ -72,7 +72,7 @@ def joint_geometry(card: ModelCard, partner: ModelCard) -> dict[str, int]:
 
 
 class Model(NucleusModel):
-    partner: "Model | None"
+    partner: Model | None
     # With its halo a window stays under 1,024 px, a size at which the output's planes collide in the CPU's cache.
     tile_px = 896
 
