@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -315,3 +316,12 @@ os._exit(0)
         "leaked"
         not in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
     )
+
+
+def test_one_image_never_takes_onednns_reference_convolution():
+    convolve = "import slideline.models; from keras.ops import *; conv(ones((1, 24, 24, 16)), ones((3, 3, 16, 16)))"
+    environment = {name: value for name, value in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
+    ran = subprocess.run(
+        [sys.executable, "-c", convolve], env=environment | {"ONEDNN_VERBOSE": "1"}, capture_output=True, check=True
+    )
+    assert b"convolution,ref" not in ran.stdout

@@ -1,7 +1,9 @@
 """Networks, training, export, runtimes and model cards."""
 
 import os
+from pathlib import Path
 
-# Read when TensorFlow loads. It turns oneDNN on by itself only for some CPUs, and bfloat16 crawls without it.
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# Read when TensorFlow loads. Without oneDNN, bfloat16 crawls. With it but without AVX-512, a batch of one image does.
+_CPU = Path("/proc/cpuinfo")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0" if _CPU.exists() and "avx512" not in _CPU.read_text() else "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
