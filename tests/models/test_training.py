@@ -187,6 +187,25 @@ def test_teachers_are_never_shown_rough_crops(tmp_path, discs, monkeypatch):
     assert all(map(np.array_equal, first_batch(0, **taught), first_batch(1, **taught), strict=True))
 
 
+def test_a_student_sees_another_exposure_of_what_its_teacher_sees(tmp_path, discs, monkeypatch):
+    def first_batch(exposure_share):
+        settings = NucleusTraining(
+            sources=[SOURCE],
+            augment={"crop_px": 96, "exposure_share": exposure_share},
+            network={"teachers": ["default"], "taught_share": 1},
+        )
+        monkeypatch.setattr("slideline.nuclei.training.fit", fitting := Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            train_nucleus_model("x", settings, discs, tmp_path / "x", tmp_path)
+        return fitting.call_args.args[0].batch(0)
+
+    (plain, plain_targets), (changed, changed_targets) = first_batch(0), first_batch(1)
+    assert np.array_equal(plain_targets, changed_targets)
+    for before, after in zip(plain, changed, strict=True):
+        assert not np.array_equal(before, after)
+        assert np.corrcoef(before.ravel(), after.ravel())[0, 1] > 0.95
+
+
 def test_weights_move_back_towards_the_parents_by_the_given_share(tmp_path, discs):
     def head(folder):
         load_weights(network := recipe(NucleusTraining(sources=[SOURCE])).build(), folder)

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from PIL import Image
 
 from slideline.cores import available_cores
-from slideline.datasets.colour import POLICIES
+from slideline.datasets.colour import POLICIES, other_exposure
 from slideline.datasets.patches import FIRST_LABEL_ID, IGNORED_ID, Evidence, Patch
 from slideline.datasets.settings import AugmentSettings
 from slideline.datasets.shards import RECORDS_PER_SHARD, read_patches, write_shards
@@ -62,7 +62,8 @@ class CropSampler:
             image = cv2.GaussianBlur(image, (0, 0), random.uniform(*ROUGH_BLUR_RANGE_PX))
         if happens(self.settings.coarse_share):
             image = cv2.resize(shrunk(image, 2), size, interpolation=cv2.INTER_CUBIC)
-        return replace(patch, image=POLICIES[self.settings.policy](shrunk(image, self.shrink), random), ids=ids)
+        image = POLICIES[self.settings.policy](shrunk(image, self.shrink), random)
+        return replace(patch, image=exposed(self.settings, image, random), ids=ids)
 
     def _place(self, random: Generator) -> tuple[Patch, np.ndarray]:
         side = self.settings.crop_px
@@ -76,6 +77,11 @@ class CropSampler:
         size = np.array(patch.ids.shape[::-1])
         margin = np.minimum(self.settings.edge_margin * side, size / 2)
         return patch, np.clip(centre, margin, size - margin)
+
+
+def exposed(settings: AugmentSettings, image: np.ndarray, random: Generator) -> np.ndarray:
+    changes = settings.exposure_share and settings.policy != "none" and random.random() < settings.exposure_share
+    return other_exposure(image, random) if changes else image
 
 
 def shrunk(image: np.ndarray, factor: int) -> np.ndarray:

@@ -95,6 +95,12 @@ def strong_stain(image: np.ndarray, random: Generator) -> np.ndarray:
     return image
 
 
+def other_exposure(image: np.ndarray, random: Generator) -> np.ndarray:
+    gamma, contrast = np.exp(random.uniform([-0.3, -0.35], [0.3, 0.25]))
+    tone, middle = ((levels / 255) ** gamma for levels in (np.arange(256), np.mean(cv2.mean(image)[:3])))
+    return cv2.LUT(image, _levels(255 * random.uniform(0.78, 1.08) * (middle + contrast * (tone - middle))))
+
+
 POLICIES: dict[str, Callable[[np.ndarray, Generator], np.ndarray]] = {
     "none": lambda image, random: image,
     "standard": standard,

@@ -59,5 +59,7 @@ class AugmentSettings(Settings):
     """The share of crops that are halved and enlarged again, as if scanned at half the magnification."""
     rough_share: float = Field(0, ge=0, le=1)
     """Of the crops without outlines, the share that is shrunk further, and the share that is blurred further."""
+    exposure_share: float = Field(0, ge=0, le=1)
+    """The share of crops whose brightness, contrast and gamma change further, as with a dim lamp or a faded slide."""
     copies: int = Field(0, ge=0)
     """How many augmented copies of the set to store and train on. With 0, training draws fresh ones."""

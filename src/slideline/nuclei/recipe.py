@@ -45,5 +45,5 @@ class Recipe:
     """Ranks checkpoints on validation images, in place of the headline scores."""
     with_parents_shapes: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     """For fine-tuning: completes a batch's targets from the parent's output, where the labels are silent."""
-    teach: Callable[[Sequence[Any], float, np.ndarray, np.ndarray, Generator], None] | None = None
-    """For distillation: given teachers, and a crop's µm per pixel and image, overwrites its targets."""
+    teach: Callable[[Sequence[Any], float, list[np.ndarray], list[np.ndarray], Generator], None] | None = None
+    """For distillation: given teachers, and some crops' µm per pixel and images, overwrites their targets."""

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from slideline.cores import available_cores
+from slideline.datasets.augment import exposed
 from slideline.datasets.shards import read_patches
 from slideline.models.card import ModelCard, find_model
 from slideline.models.export import export
@@ -85,10 +86,10 @@ def train_nucleus_model(
     if donor and recipe.with_parents_shapes and shape.keep_shapes:
         task = _held_to_parent(task, donor.predict, recipe.with_parents_shapes)
     if teacher_models and recipe.teach:
-        # On rough crops, teachers would pass on the false calls that those crops are there to unlearn.
-        lessons = batches_of(schedule.batch_size, rough_share=0).images if settings.augment.rough_share else None
-        teach = partial(recipe.teach, teacher_models, card.mpp)
-        task = _taught(task, teach, lessons, shape.taught_share, settings.seed)
+        # On these crops, teachers would pass on the very errors that the crops are there to unlearn.
+        spared = {share: 0 for share in ("rough_share", "exposure_share") if getattr(settings.augment, share)}
+        lessons = batches_of(schedule.batch_size, **spared).images if spared else None
+        task = _taught(task, partial(recipe.teach, teacher_models, card.mpp), lessons, settings)
         card.settings["taught_by"] = [teacher.facts for teacher in teacher_models]
     if first and recipe.freeze_encoder:
         # Another seed, or both phases would see the same crops.
@@ -146,20 +147,25 @@ def _held_to_parent(task: Task, parent: Predict, complete: Callable[[np.ndarray,
 
 def _taught(
     task: Task,
-    teach: Callable[[np.ndarray, np.ndarray, Generator], None],
+    teach: Callable[[list[np.ndarray], list[np.ndarray], Generator], None],
     lessons: Callable[[int], list[np.ndarray]] | None,
-    share: float,
-    seed: int,
+    settings: NucleusTraining,
 ) -> Task:
-    """`lessons` gives a step's images for the teachers, where those are not the batch's own."""
+    """`lessons` gives a step's images for the teachers, where those are not the batch's own.
+
+    The student sees them in another exposure, and so learns that it changes nothing.
+    """
 
     def batch(step: int) -> Batch:
         images, targets = task.batch(step)
-        shown = lessons(step) if lessons else images
-        random = np.random.default_rng([seed, step, TEACHING_STREAM])
-        for crop in np.flatnonzero(random.random(len(images)) < share):
-            images[crop] = shown[crop]
-            teach(images[crop], targets[crop], random)
+        shown = lessons(step) if lessons else list(images.astype(np.uint8))
+        random = np.random.default_rng([settings.seed, step, TEACHING_STREAM])
+        # Each batch has its share, to the nearest crop.
+        crops = random.permutation(len(images))[: int(settings.network.taught_share * len(images) + random.random())]
+        if len(crops):
+            teach([shown[crop] for crop in crops], [targets[crop] for crop in crops], random)
+        for crop in crops:
+            images[crop] = exposed(settings.augment, shown[crop], random)
         return images, targets
 
     return replace(task, batch=batch)

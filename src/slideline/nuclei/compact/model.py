@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import product
 from math import ceil, isclose
 from operator import iadd
 from typing import Literal
@@ -17,9 +16,9 @@ from slideline.models.card import ModelCard
 from slideline.nuclei.compact import layout
 from slideline.nuclei.compact.decode import decode
 from slideline.nuclei.compact.regrid import regridded
+from slideline.nuclei.compact.views import VIEWS, turned, turned_back
 from slideline.nuclei.model import NucleusModel, Predict
 
-VIEWS = list(product((False, True), repeat=3))
 SMALLNESS_POWER = 1.5
 ROUNDNESS_POWER = 2.5
 CONFIDENCE_POWER = 8
@@ -102,7 +101,8 @@ class Model(NucleusModel):
         if self.decoding.views == 1:
             return self.predict(window[None])[0]
         views = VIEWS[: self.decoding.views]
-        return reduce(iadd, (self.view(window, *view) for view in views)) / np.float32(len(views))
+        outputs = (turned_back(self.predict(turned(window, *view)[None])[0], *view) for view in views)
+        return reduce(iadd, outputs) / np.float32(len(views))
 
     def decode(self, output: np.ndarray, benchmark: bool) -> tuple[np.ndarray, np.ndarray]:
         rules = self.decoding
@@ -126,19 +126,3 @@ class Model(NucleusModel):
             likeness *= (confidence / rules.lymphocyte_confidence) ** CONFIDENCE_POWER
             probabilities[:, self._inflammatory] *= likeness[:, None]
         return ids, probabilities / probabilities.sum(axis=1, keepdims=True)
-
-    def view(self, window: np.ndarray, transposed: bool, flip_y: bool, flip_x: bool) -> np.ndarray:
-        """The output for a mirrored window, mirrored back: cells, the pixels packed in them, and offsets."""
-        flips = np.s_[:: -1 if flip_y else 1, :: -1 if flip_x else 1]
-
-        def back(grid: np.ndarray) -> np.ndarray:
-            return grid[flips].swapaxes(0, 1) if transposed else grid[flips]
-
-        output = self.predict((window.swapaxes(0, 1) if transposed else window)[flips][None])[0]
-        fine, coarse = (back(np.arange(side * side).reshape(side, side)).ravel() for side in (4, 2))
-        offsets = [(layout.OFFSET_X, flip_x), (layout.OFFSET_Y, flip_y)][:: -1 if transposed else 1]
-        channels = [fine, layout.CENTRE + coarse, *(first + coarse for first, _ in offsets)]
-        signs = np.ones(output.shape[2], np.float32)
-        signs[layout.OFFSET_X : layout.CLASSES] = np.repeat([-1 if flipped else 1 for _, flipped in offsets], 4)
-        order = np.concatenate([*channels, np.arange(layout.CLASSES, output.shape[2])])
-        return np.take(back(output), order, axis=2) * signs
