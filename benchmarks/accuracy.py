@@ -45,6 +45,8 @@ CHANGES: dict[str, Change] = {
     "Haematoxylin −20%": lambda image: scale_stains(image, 0.8, 1),
     "Eosin +20%": lambda image: scale_stains(image, 1, 1.2),
     "Eosin −20%": lambda image: scale_stains(image, 1, 0.8),
+    "Brightness −25%": lambda image: cv2.convertScaleAbs(image, alpha=0.75),
+    "Faded by 25%": lambda image: cv2.convertScaleAbs(image, alpha=0.75, beta=0.25 * 255),
 }
 
 

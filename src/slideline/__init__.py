@@ -1,3 +1,3 @@
 """From whole-slide pathology images to reproducible study results."""
 
-__version__ = "0.4.2"
+__version__ = "0.5.0"
