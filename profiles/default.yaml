@@ -1,4 +1,4 @@
-# The shipped nucleus model's first round. `distilled` and `robust` follow it.
+# The shipped nucleus model's first round. `distilled`, `robust` and `exposed` follow it.
 task: nuclei
 seed: 0
 sources:
@@ -41,8 +41,9 @@ network:
     Research use only, non-commercial. MoNuSAC and MoNuSeg are CC BY-NC-SA 4.0, BRCA-M2C is BSD-3-Clause,
     CoNSeP's licence is unconfirmed, and the first weights are timm's ImageNet ResNet-18.
   known_failures:
-    - On breast tumours from other hospitals, it calls a fifth to a third more cells inflammatory than pathologists dotted.
+    - On breast tumours from other hospitals, it calls an eighth to a third more cells inflammatory than pathologists dotted.
     - Where lymphocytes are scattered, it calls about half of those that pathologists dotted at its training hospitals.
+    - Faded slides count about a tenth low, and soft focus raises the count.
     - Small, dark epithelial nuclei, such as basal cells, can be called inflammatory, and squamous ones spindle.
     - The training sets disagree on what is inflammatory, so it calls more freely in colon than in other organs.
     - Crowded or overlapping tumour nuclei are merged or split, and large, pale ones often outlined only in part.
