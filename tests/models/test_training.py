@@ -168,6 +168,13 @@ def test_a_student_learns_from_its_teacher_where_the_labels_are_wrong(tmp_path, 
     assert card.settings["taught_by"] == [load_model(teacher).facts]
 
 
+def first_training_batch(settings, sets, tmp_path, monkeypatch):
+    monkeypatch.setattr("slideline.nuclei.training.fit", fitting := Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        train_nucleus_model("x", settings, sets, tmp_path / "x", tmp_path)
+    return fitting.call_args.args[0].batch(0)
+
+
 def test_teachers_are_never_shown_rough_crops(tmp_path, discs, monkeypatch):
     # Outlines of whole cells say nothing of the nucleus's shape, so these crops may be roughened.
     cells = Source(dataset="discs", mpp=0.25, class_names=("macrophage",), classes={"macrophage": ("other",)})
@@ -177,10 +184,7 @@ def test_teachers_are_never_shown_rough_crops(tmp_path, discs, monkeypatch):
         settings = NucleusTraining(
             sources=[cells], augment={"crop_px": 96, "rough_share": rough_share}, network=network
         )
-        monkeypatch.setattr("slideline.nuclei.training.fit", fitting := Mock(side_effect=KeyboardInterrupt))
-        with pytest.raises(KeyboardInterrupt):
-            train_nucleus_model("x", settings, [PatchSet(cells, tmp_path / "cells")], tmp_path / "x", tmp_path)
-        return fitting.call_args.args[0].batch(0)
+        return first_training_batch(settings, [PatchSet(cells, tmp_path / "cells")], tmp_path, monkeypatch)
 
     assert not np.array_equal(first_batch(0)[0], first_batch(1)[0])
     taught = {"teachers": ["default"], "taught_share": 1}
@@ -194,10 +198,7 @@ def test_a_student_sees_another_exposure_of_what_its_teacher_sees(tmp_path, disc
             augment={"crop_px": 96, "exposure_share": exposure_share},
             network={"teachers": ["default"], "taught_share": 1},
         )
-        monkeypatch.setattr("slideline.nuclei.training.fit", fitting := Mock(side_effect=KeyboardInterrupt))
-        with pytest.raises(KeyboardInterrupt):
-            train_nucleus_model("x", settings, discs, tmp_path / "x", tmp_path)
-        return fitting.call_args.args[0].batch(0)
+        return first_training_batch(settings, discs, tmp_path, monkeypatch)
 
     (plain, plain_targets), (changed, changed_targets) = first_batch(0), first_batch(1)
     assert np.array_equal(plain_targets, changed_targets)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from math import ceil
 from pathlib import Path
 
@@ -43,10 +44,7 @@ class CropSampler:
     def draw(self, random: Generator) -> Patch:
         patch, centre = self._place(random)
         side, plain = self.settings.crop_px, self.settings.policy == "none"
-
-        def happens(share: float) -> bool:
-            return share > 0 and not plain and random.random() < share
-
+        happens = partial(_happens, self.settings, random)
         linear = np.eye(2) if plain else random_linear_map(random)
         # Shrunk or blurred, a tumour nucleus looks like a lymphocyte. Outlines learn better from sharp crops.
         rough_share = 0 if Evidence.OUTLINE in patch.evidence else self.settings.rough_share
@@ -80,8 +78,11 @@ class CropSampler:
 
 
 def exposed(settings: AugmentSettings, image: np.ndarray, random: Generator) -> np.ndarray:
-    changes = settings.exposure_share and settings.policy != "none" and random.random() < settings.exposure_share
-    return other_exposure(image, random) if changes else image
+    return other_exposure(image, random) if _happens(settings, random, settings.exposure_share) else image
+
+
+def _happens(settings: AugmentSettings, random: Generator, share: float) -> bool:
+    return share > 0 and settings.policy != "none" and random.random() < share
 
 
 def shrunk(image: np.ndarray, factor: int) -> np.ndarray:
@@ -112,8 +113,8 @@ def write_augmented(patch_set: Path, settings: AugmentSettings, seed: int, out: 
 def write_preview(image: Callable[[int], np.ndarray], out: Path) -> None:
     rows, columns = PREVIEW_GRID
     sheet = np.vstack([np.hstack([image(row * columns + at) for at in range(columns)]) for row in range(rows)])
-    with atomic_path(out / "preview.jpg") as partial:
-        Image.fromarray(sheet).save(partial, quality=90)
+    with atomic_path(out / "preview.jpg") as path:
+        Image.fromarray(sheet).save(path, quality=90)
 
 
 def _weighted_index(cumulative: np.ndarray, random: Generator) -> int:

@@ -17,7 +17,8 @@ def turned_back(output: np.ndarray, transposed: bool, flip_y: bool, flip_x: bool
     """The output for a turned window as if it were upright: cells, the pixels packed in them, and offsets."""
 
     def back(grid: np.ndarray) -> np.ndarray:
-        return turned(turned(grid, False, flip_y, flip_x), transposed, False, False)
+        flipped = turned(grid, False, flip_y, flip_x)
+        return flipped.swapaxes(0, 1) if transposed else flipped
 
     fine, coarse = (back(np.arange(side * side).reshape(side, side)).ravel() for side in (4, 2))
     offsets = [(layout.OFFSET_X, flip_x), (layout.OFFSET_Y, flip_y)][:: -1 if transposed else 1]
